@@ -1,0 +1,1 @@
+"""Tables, requests, reports and journal records: frozen dataclasses with no I/O."""

@@ -1,0 +1,96 @@
+"""The request and the report of a compaction."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from airflow_provider_layout.model import values
+from airflow_provider_layout.model.names import Spec
+from airflow_provider_layout.model.reports import ChangeReport, Note, format_size, plural
+from airflow_provider_layout.model.requests import TableRequest, argument, dry_run_argument, where_argument
+
+TARGET_FILE_SIZE = 256 * 2**20
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompactRequest(TableRequest):
+    """Merge a table's small files."""
+
+    operation = "compact"
+
+    partitions: tuple[Spec, ...] | None = argument(values.partitions, "only these partitions, in full or in part")
+    where: str | None = where_argument()
+    target_file_size: int = argument(
+        values.size, "the size of new files; a file under half of it is small", TARGET_FILE_SIZE
+    )
+    cluster_by: tuple[str, ...] | None = argument(values.columns, "sort each partition by range on these columns")
+    min_age: timedelta | None = argument(values.duration, "spare partitions written more recently than this")
+    max_bytes: int | None = argument(values.size, "rewrite at most this much")
+    max_duration: timedelta | None = argument(values.duration, "start no further batch after this long")
+    dry_run: bool = dry_run_argument()
+
+
+@dataclass(frozen=True)
+class CompactedPartition:
+    partition: str
+    files_before: int
+    files_after: int
+    bytes_rewritten: int
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """How many files one path took, and why."""
+
+    path: str
+    """`pyarrow` or `spark`."""
+    reason: str
+    files: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompactReport(ChangeReport):
+    """Files and bytes are those of the partitions in scope. After a dry run, `…_after` are estimates."""
+
+    operation = "compact"
+
+    partitions_in_scope: int = 0
+    partitions_compacted: int = 0
+    partitions_skipped: int = 0
+    partitions_failed: int = 0
+    partitions_remaining: int = 0
+    """Partitions with work that a budget put off."""
+    bytes_remaining: int = 0
+    files_before: int = 0
+    files_after: int = 0
+    bytes_before: int = 0
+    bytes_after: int = 0
+    bytes_rewritten: int = 0
+    rows_rewritten: int = 0
+    fenced_seconds: float = 0.0
+    """The longest time for which readers of any one partition met the fence."""
+    rewrites: tuple[Rewrite, ...] = ()
+    compacted: tuple[CompactedPartition, ...] = ()
+    skipped: tuple[Note, ...] = ()
+    failed: tuple[Note, ...] = ()
+    remaining: tuple[Note, ...] = ()
+    left_alone: tuple[Note, ...] = ()
+    """Files and subdirectories that were not understood, and stay as they are."""
+
+    @property
+    def summary(self) -> str:
+        if self.partitions_compacted:
+            done = (
+                f"{'Would compact' if self.dry_run else 'Compacted'} {plural(self.partitions_compacted, 'partition')}"
+                f" of {self.table}: {self.files_before:,} files to {self.files_after:,},"
+                f" {format_size(self.bytes_rewritten)} rewritten"
+            )
+        else:
+            done = f"Compacted nothing in {self.table} ({plural(self.partitions_in_scope, 'partition')} in scope)"
+        others = {
+            "skipped": self.partitions_skipped,
+            "failed": self.partitions_failed,
+            "left for a later run": self.partitions_remaining,
+        }
+        return "; ".join([done, *(f"{number:,} {what}" for what, number in others.items() if number)]) + "."

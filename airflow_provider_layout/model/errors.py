@@ -1,0 +1,57 @@
+"""The errors that an operation raises."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from airflow_provider_layout.model.reports import Report
+
+
+class LayoutError(Exception):
+    """A failure, with its table, cause and remedy. `report` holds whatever the run did before it failed."""
+
+    retryable = True
+
+    def __init__(self, table: str, cause: str, remedy: str, report: Report | None = None) -> None:
+        super().__init__(table, cause, remedy)
+        self.table = table
+        self.cause = cause
+        self.remedy = remedy
+        self.report = report
+
+    def __str__(self) -> str:
+        return f"{self.table}: {self.cause.rstrip('.')}. {self.remedy}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"kind": type(self).__name__, "table": self.table, "cause": self.cause, "remedy": self.remedy}
+
+    @staticmethod
+    def from_dict(data: dict[str, Any]) -> LayoutError:
+        kinds = {kind.__name__: kind for kind in (LayoutError, Refused, InvalidArgument, LeaseHeld)}
+        return kinds[data["kind"]](data["table"], data["cause"], data["remedy"])
+
+
+class Refused(LayoutError):
+    """The request cannot be served as it stands, so trying again is useless."""
+
+    retryable = False
+
+
+class InvalidArgument(Refused):
+    """An argument is wrong."""
+
+
+class LeaseHeld(LayoutError):
+    """Another run is changing the table."""
+
+
+def describe(error: BaseException) -> str:
+    """One line on an error from Python, Spark or Hadoop, without its stack trace."""
+    if isinstance(error, LayoutError):
+        return error.cause
+    lines = [line.strip(" :") for line in str(error).splitlines() if line.strip()]
+    causes = [line.removeprefix("Caused by: ") for line in lines if line.startswith("Caused by: ")]
+    # py4j opens with a line that says only which Java method failed.
+    rest = [line for line in lines if not line.startswith("An error occurred while calling")]
+    return (causes[-1:] or rest or [type(error).__name__])[0][:500]

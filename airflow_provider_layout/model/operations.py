@@ -1,0 +1,18 @@
+"""Every operation's request, by the operation's name."""
+
+from __future__ import annotations
+
+from airflow_provider_layout.model import changes, compaction
+from airflow_provider_layout.model.requests import Request
+
+REQUESTS: dict[str, type[Request]] = {
+    request.operation: request
+    for request in (
+        compaction.CompactRequest,
+        changes.RestoreRequest,
+        changes.RecoverRequest,
+        changes.ExpireBackupsRequest,
+        changes.HistoryRequest,
+        changes.StatusRequest,
+    )
+}

@@ -1,0 +1,73 @@
+"""What every report has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from itertools import islice
+from typing import Any, ClassVar, TypeVar
+
+from airflow_provider_layout.model.codec import encode
+
+T = TypeVar("T")
+
+MAX_LISTED = 200
+"""Reports travel as XCom, so lists of partitions and files stop here. Totals always count everything."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    operation: ClassVar[str]
+
+    seconds: float = 0.0
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def summary(self) -> str:
+        """The outcome in one sentence."""
+        raise NotImplementedError
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"operation": self.operation, "summary": self.summary, **encode(self)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangeReport(Report):
+    """`change_id` is None after a dry run, and when there was nothing to do."""
+
+    table: str
+    change_id: str | None = None
+    dry_run: bool = False
+    recovered: tuple[str, ...] = ()
+    """Unfinished changes that this run recovered first."""
+    expired: tuple[str, ...] = ()
+    """Changes whose backups this run deleted."""
+
+
+@dataclass(frozen=True)
+class Note:
+    """A partition or a file, and what there is to say about it."""
+
+    name: str
+    reason: str
+
+
+def listed(items: Iterable[T]) -> tuple[T, ...]:
+    return tuple(islice(items, MAX_LISTED))
+
+
+def format_size(size: float) -> str:
+    for unit in ("B", "KB", "MB", "GB", "TB"):
+        if size < 1024 or unit == "TB":
+            break
+        size /= 1024
+    return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
+
+
+def format_time(timestamp: float) -> str:
+    return datetime.fromtimestamp(timestamp, timezone.utc).isoformat(timespec="seconds")
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")

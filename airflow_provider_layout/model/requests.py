@@ -1,0 +1,88 @@
+"""What every request has. Each door builds a request with `parse`, so all three read arguments alike."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, dataclass
+from datetime import timedelta
+from typing import Any, ClassVar, TypeVar
+
+from airflow_provider_layout.model import values
+from airflow_provider_layout.model.codec import encode
+from airflow_provider_layout.model.errors import InvalidArgument
+
+A = TypeVar("A", bound="Arguments")
+
+
+def argument(parse: Callable[[Any], Any], help: str, default: Any = None) -> Any:
+    """A field with its parser and its help text. `MISSING` as the default makes it required."""
+    return dataclasses.field(default=default, metadata={"parse": parse, "help": help})
+
+
+def dry_run_argument() -> Any:
+    return argument(values.flag, "show the plan and write nothing", False)
+
+
+def where_argument() -> Any:
+    return argument(values.text, "only the partitions that match this Spark SQL predicate on partition columns")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Arguments:
+    @classmethod
+    def parse(cls: type[A], given: Mapping[str, Any]) -> A:
+        """Check and convert what a user gave. It also reads what `to_dict` wrote."""
+        subject = str(given.get("table") or given.get("tables") or "airflow-layout")
+        parsed = {}
+        for field in dataclasses.fields(cls):
+            value = given.get(field.name, field.default)
+            try:
+                if value is MISSING:
+                    raise ValueError("it is required")
+                if value is not None or field.default is not None:
+                    parsed[field.name] = field.metadata["parse"](value)
+            except ValueError as error:
+                remedy = f"Correct {field.name} ({field.metadata['help']})."
+                raise InvalidArgument(subject, f"{field.name} is wrong: {error}", remedy) from None
+        try:
+            return cls(**parsed)
+        except ValueError as error:  # From a `__post_init__` that checks arguments against each other.
+            raise InvalidArgument(subject, str(error), "Correct the arguments.") from None
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(encode(self))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Arguments):
+    """What holds for every operation of one `Layout`, operator or command."""
+
+    work_dir: str | None = argument(
+        values.location, "where journals, staging and backups go, instead of _layout/ beside the table"
+    )
+    keep_backups: timedelta = argument(values.age, "how long a change can be undone", timedelta(days=7))
+    # Longer than a dead holder's lease lasts, so that the retry of a killed task gets through.
+    lease_wait: timedelta = argument(values.duration, "how long to wait for another run", timedelta(seconds=90))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request(Arguments):
+    """The first line of a subclass's docstring is the command's help."""
+
+    operation: ClassVar[str]
+    needs_executors: ClassVar[bool] = True
+
+    @property
+    def subject(self) -> str:
+        """What errors and job names call the thing that is worked on."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableRequest(Request):
+    table: str = argument(values.table, "a table such as db.events, or a directory's URI", MISSING)
+
+    @property
+    def subject(self) -> str:
+        return self.table

@@ -1,0 +1,50 @@
+"""One Spark session and one embedded Hive metastore for the whole run."""
+
+import itertools
+import os
+import sys
+
+import pytest
+
+_names = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    from pyspark.sql import SparkSession
+
+    home = tmp_path_factory.mktemp("spark")
+    os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
+    settings = {
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.driver.memory": "2g",
+        # Tiny tables never repay the optimising compiler.
+        "spark.driver.extraJavaOptions": f"-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m "
+        f"-XX:+UseSerialGC -Dderby.system.home={home} -Dderby.system.durability=test",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.warehouse.dir": str(home / "warehouse"),
+        "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
+        "spark.hadoop.javax.jdo.option.ConnectionURL": "jdbc:derby:memory:metastore;create=true",
+        "spark.hadoop.hive.exec.dynamic.partition.mode": "nonstrict",
+        # The same disk under a scheme that only Hadoop can open.
+        "spark.hadoop.fs.viewfs.mounttable.test.link./mount": tmp_path_factory.getbasetemp().as_uri(),
+    }
+    session = SparkSession.builder.master("local[2]").config(map=settings).enableHiveSupport().getOrCreate()
+    session.sparkContext.setLogLevel("OFF")
+    yield session
+    session.stop()
+
+
+@pytest.fixture
+def layout(spark):
+    from airflow_provider_layout import Layout
+
+    return Layout(spark, lease_wait=0)
+
+
+@pytest.fixture
+def name():
+    """A table name that no other test uses."""
+    return f"default.t{next(_names)}"
