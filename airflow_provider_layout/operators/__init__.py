@@ -1,0 +1,6 @@
+"""Airflow operators, one for each operation."""
+
+from airflow_provider_layout.operators.changes import ExpireBackupsOperator, RecoverTableOperator, RestoreTableOperator
+from airflow_provider_layout.operators.compaction import CompactTableOperator
+
+__all__ = ["CompactTableOperator", "ExpireBackupsOperator", "RecoverTableOperator", "RestoreTableOperator"]

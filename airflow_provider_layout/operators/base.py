@@ -1,0 +1,123 @@
+"""What every operator does: build a request from its rendered fields, submit it, publish the report."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from airflow.sdk import BaseOperator
+from airflow.sdk.exceptions import AirflowFailException
+
+from airflow_provider_layout.engine.job import Order
+from airflow_provider_layout.hooks import LayoutHook
+from airflow_provider_layout.model.errors import InvalidArgument
+from airflow_provider_layout.model.requests import Arguments, Request, Settings
+from airflow_provider_layout.operators.concealment import conceal_argument, conceal_conf, reveal
+from airflow_provider_layout.submission.credentials import Redactor
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+# BaseOperator has a method called dry_run.
+_ATTRIBUTES = {"dry_run": "is_dry_run"}
+
+
+def _attributes(kind: type[Arguments]) -> dict[str, str]:
+    return {field.name: _ATTRIBUTES.get(field.name, field.name) for field in dataclasses.fields(kind)}
+
+
+def template_fields_of(request_type: type[Request]) -> tuple[str, ...]:
+    return (*_attributes(request_type).values(), *_attributes(Settings).values(), "spark_conn_id", "spark_conf")
+
+
+class LayoutOperator(BaseOperator):
+    """A subclass names its request's type, and keeps each of that request's arguments as an attribute.
+
+    :param spark_conn_id: A connection of type `spark`.
+    :param spark_conf: Spark settings for the job.
+    :param work_dir: Where journals, staging and backups go, instead of `_layout/` beside the table.
+    :param keep_backups: How long a change can be undone.
+    :param lease_wait: How long to wait for another run on the same table.
+    """
+
+    request_type: ClassVar[type[Request]]
+    template_fields_renderers: ClassVar[dict[str, str]] = {"where": "sql", "spark_conf": "json"}
+    ui_color = "#d7ebf7"
+
+    def __init__(
+        self,
+        *,
+        spark_conn_id: str = "spark_default",
+        spark_conf: Mapping[str, Any] | str | None = None,
+        work_dir: str | None = None,
+        keep_backups: timedelta | str = Settings.keep_backups,
+        lease_wait: timedelta | float | str = Settings.lease_wait,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.spark_conn_id = spark_conn_id
+        self.spark_conf = spark_conf
+        self.work_dir = work_dir
+        self.keep_backups = keep_backups
+        self.lease_wait = lease_wait
+        self._hook: LayoutHook | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Rendering assigns each field again, so this also catches what a template or an XCom brings.
+        if name in self.template_fields:
+            value = conceal_conf(value) if name == "spark_conf" else conceal_argument(value)
+        super().__setattr__(name, value)
+
+    def render_template(self, content: Any, *args: Any, **kwargs: Any) -> Any:
+        return super().render_template(reveal(content), *args, **kwargs)
+
+    def execute(self, context: Context) -> dict[str, Any] | None:
+        try:
+            order = self._order(context)
+        except InvalidArgument as error:
+            raise AirflowFailException(Redactor().text(str(error))) from None
+        self._hook = LayoutHook(self.spark_conn_id)
+        outcome = self._hook.run(order)
+        if outcome.report:
+            self.log.info("%s", outcome.report["summary"])
+            for warning in outcome.report["warnings"]:
+                self.log.warning("%s", warning)
+        if not outcome.error:
+            return outcome.report
+        if outcome.report and self.do_xcom_push:
+            context["ti"].xcom_push("return_value", outcome.report)
+        raise outcome.error if outcome.error.retryable else AirflowFailException(str(outcome.error))
+
+    def on_kill(self) -> None:
+        if self._hook:
+            self._hook.on_kill()
+
+    def _order(self, context: Context) -> Order:
+        request = self.request_type.parse(self._given(self.request_type))
+        settings = Settings.parse({**self._given(Settings), "table": request.subject})
+        return Order(request, settings, _task_name(context), _parse_conf(reveal(self.spark_conf), request.subject))
+
+    def _given(self, kind: type[Arguments]) -> dict[str, Any]:
+        return {name: reveal(getattr(self, attribute)) for name, attribute in _attributes(kind).items()}
+
+
+def _parse_conf(conf: Any, subject: str) -> dict[str, str]:
+    if conf is None:
+        return {}
+    if not isinstance(conf, Mapping):  # The message leaves out the value, which may hold credentials.
+        raise InvalidArgument(subject, "spark_conf is not a dict", "Give a dict from Spark setting to value.")
+    parsed = {}
+    for name, concealed in conf.items():
+        value = reveal(concealed)
+        if not isinstance(value, (str, int, float)):
+            raise InvalidArgument(subject, f"{name} in spark_conf is not text or a number", "Correct spark_conf.")
+        parsed[str(name)] = str(value).lower() if isinstance(value, bool) else str(value)
+    return parsed
+
+
+def _task_name(context: Context) -> str:
+    ti = context["ti"]
+    index = f"[{ti.map_index}]" if ti.map_index is not None and ti.map_index >= 0 else ""
+    return f"{ti.dag_id}.{ti.task_id}{index} in run {ti.run_id}"

@@ -1,0 +1,42 @@
+"""The operator that compacts a table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+
+from airflow_provider_layout.model.compaction import TARGET_FILE_SIZE, CompactRequest
+from airflow_provider_layout.operators.base import LayoutOperator, template_fields_of
+
+
+class CompactTableOperator(LayoutOperator):
+    """Merge a table's small files. The arguments are those of `Layout.compact`, and the report is the XCom."""
+
+    request_type = CompactRequest
+    template_fields = template_fields_of(request_type)
+
+    def __init__(
+        self,
+        *,
+        table: str,
+        partitions: Sequence[Mapping[str, Any] | str] | Mapping[str, Any] | None = None,
+        where: str | None = None,
+        target_file_size: int | str = TARGET_FILE_SIZE,
+        cluster_by: Sequence[str] | None = None,
+        min_age: timedelta | float | str | None = None,
+        max_bytes: int | str | None = None,
+        max_duration: timedelta | float | str | None = None,
+        dry_run: bool | str = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.table = table
+        self.partitions = partitions
+        self.where = where
+        self.target_file_size = target_file_size
+        self.cluster_by = cluster_by
+        self.min_age = min_age
+        self.max_bytes = max_bytes
+        self.max_duration = max_duration
+        self.is_dry_run = dry_run

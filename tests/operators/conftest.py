@@ -1,0 +1,44 @@
+import pytest
+
+from tests.doors import ROOT
+
+
+def _dags():
+    # Parsed anew for each run, because a run leaves its conf in the DAG's params.
+    from airflow.dag_processing.dagbag import DagBag
+
+    bags = [DagBag(ROOT / folder) for folder in ("dags", "tests/operators/dags")]
+    assert [bag.import_errors for bag in bags] == [{}, {}]
+    return {dag_id: dag for bag in bags for dag_id, dag in bag.dags.items()}
+
+
+class Run:
+    """A finished DAG run, as Airflow's database has it."""
+
+    def __init__(self, dag_run):
+        self.state = dag_run.state
+        self.run_id = dag_run.run_id
+        self.tasks = {task.task_id: task for task in dag_run.get_task_instances()}
+
+    def xcom(self, task_id):
+        from airflow.models.xcom import XComModel
+
+        found = [row.value for row in self._rows(XComModel) if (row.task_id, row.key) == (task_id, "return_value")]
+        return found[0] if found else None
+
+    def rendered_fields(self):
+        from airflow.models.renderedtifields import RenderedTaskInstanceFields
+
+        return {row.task_id: row.rendered_fields for row in self._rows(RenderedTaskInstanceFields)}
+
+    def _rows(self, model):
+        from airflow.utils.session import create_session
+        from sqlalchemy import select
+
+        with create_session() as session:
+            return session.scalars(select(model).where(model.run_id == self.run_id)).unique().all()
+
+
+@pytest.fixture
+def run_dag(airflow_database, connect):
+    return lambda dag_id, **params: Run(_dags()[dag_id].test(run_conf=params))
