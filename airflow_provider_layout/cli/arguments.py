@@ -1,0 +1,132 @@
+"""The command line, generated from the requests: a verb for each, and a flag for each of its fields."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any, NoReturn
+
+from airflow_provider_layout import __version__
+from airflow_provider_layout.engine.job import Order
+from airflow_provider_layout.model import values
+from airflow_provider_layout.model.errors import InvalidArgument
+from airflow_provider_layout.model.operations import REQUESTS
+from airflow_provider_layout.model.reports import format_size
+from airflow_provider_layout.model.requests import Settings
+
+_PROGRAM = "airflow-layout"
+_LISTS = (values.partitions, values.columns)
+_PLACEHOLDERS: dict[Any, str] = {
+    values.partitions: "COLUMN=VALUE/...",
+    values.columns: "COLUMN,...",
+    values.size: "SIZE",
+    values.duration: "DURATION",
+    values.age: "DURATION",
+    values.location: "URI",
+    values.count: "N",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Invocation:
+    order: Order
+    master: str | None
+    spark_conn_id: str | None
+    verbose: bool
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # Raised, not printed, so that --json can answer in JSON.
+        raise InvalidArgument(_PROGRAM, message, f"See {self.prog} --help.")
+
+
+def parse(argv: Sequence[str]) -> Invocation:
+    given = vars(_parser().parse_args(argv))
+    request_type = REQUESTS[given["verb"].replace("-", "_")]
+    for field in dataclasses.fields(request_type):
+        if (by_position := given.pop(field.name.upper(), None)) is not None:
+            if field.name in given:
+                raise InvalidArgument(_PROGRAM, f"{field.name} is given twice", "Give it by position or by flag.")
+            given[field.name] = by_position
+        if field.name in given and field.metadata["parse"] in _LISTS:
+            given[field.name] = _join(given[field.name], field.metadata["parse"])
+    order = Order(request_type.parse(given), Settings.parse(given), conf=dict(given["conf"]))
+    return Invocation(order, given["master"], given["spark_conn_id"], given["verbose"])
+
+
+def _parser() -> _Parser:
+    parser = _Parser(
+        prog=_PROGRAM,
+        description="Keep Spark tables in a Hive metastore well laid out.",
+        epilog="Exit codes: 0 all is well, 1 a failure, 2 wrong usage, 3 a check says no.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"{_PROGRAM} {__version__}")
+    verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
+    for operation, request_type in REQUESTS.items():
+        about = (request_type.__doc__ or "").partition("\n")[0]
+        verb = verbs.add_parser(operation.replace("_", "-"), help=about, description=about, allow_abbrev=False)
+        for field in dataclasses.fields(request_type):
+            _add_field(verb, field)
+        settings = verb.add_argument_group("settings")
+        for field in dataclasses.fields(Settings):
+            _add_field(settings, field)
+        _add_common(verb)
+    return parser
+
+
+def _add_field(parser: argparse._ActionsContainer, field: dataclasses.Field[Any]) -> None:
+    flag, kind = "--" + field.name.replace("_", "-"), field.metadata["parse"]
+    text = field.metadata["help"].replace("%", "%%")
+    if field.default is dataclasses.MISSING:
+        positional = parser.add_argument(field.name.upper(), nargs="+" if kind in _LISTS else None, help=text)
+        # The flag may stand in for it. With nargs="?", no flag could come between two positional arguments.
+        positional.required = False
+        text = argparse.SUPPRESS
+    elif field.default:
+        text += f" (default: {_spell(field.default, kind)})"
+    if kind is values.flag:
+        parser.add_argument(flag, action="store_true", default=argparse.SUPPRESS, help=text)
+    else:
+        action = "append" if kind in _LISTS else "store"
+        parser.add_argument(flag, action=action, default=argparse.SUPPRESS, metavar=_PLACEHOLDERS.get(kind), help=text)
+
+
+def _add_common(parser: argparse.ArgumentParser) -> None:
+    spark = parser.add_argument_group("Spark")
+    target = spark.add_mutually_exclusive_group()
+    target.add_argument("--master", type=_text, help="Spark's master (default: spark-defaults.conf's, or local)")
+    target.add_argument("--spark-conn-id", type=_text, metavar="ID", help="an Airflow connection of type spark")
+    spark.add_argument(
+        "--conf", action="append", type=_setting, default=[], metavar="KEY=VALUE", help="a Spark setting; repeatable"
+    )
+    output = parser.add_argument_group("output")
+    output.add_argument("--json", action="store_true", help="print the report, or the error, as JSON")
+    output.add_argument("--verbose", action="store_true", help="also print Spark's own output, on stderr")
+
+
+def _text(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("it is empty")
+    return text
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError("expected KEY=VALUE")  # Without the text, which may be a credential.
+    return name, value
+
+
+def _join(items: list[str], kind: Any) -> str | list[str]:
+    """The values of a repeated flag as one value. One alone may itself be a JSON list."""
+    return ",".join(items) if len(items) == 1 or kind is values.columns else items
+
+
+def _spell(default: Any, kind: Any) -> str:
+    if isinstance(default, timedelta):
+        return f"{default.total_seconds():.0f}s" if default.seconds else f"{default.days}d"
+    return format_size(default).replace(".0 ", "") if kind is values.size else str(default)

@@ -1,0 +1,57 @@
+"""The command's entry point: parse, run, print, and choose the exit code."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Sequence
+
+from airflow_provider_layout.cli.arguments import parse
+from airflow_provider_layout.engine.job import Outcome, stopped
+from airflow_provider_layout.model.errors import InvalidArgument, LayoutError, describe
+from airflow_provider_layout.submission import credentials
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    outcome = _outcome(argv)
+    # A usage error quotes the arguments that it did not understand.
+    redact = credentials.Redactor(secret for word in argv for secret in _secrets(word))
+    if "--json" in argv:
+        failure = {"error": redact.data(outcome.error.to_dict())} if outcome.error else {}
+        print(json.dumps({**(outcome.report or {}), **failure}, indent=2))
+    elif outcome.report:
+        from rich.console import Console
+
+        from airflow_provider_layout.cli.rendering import print_report
+
+        print_report(outcome.report, Console())
+    if outcome.error:
+        print(f"Error: {redact.text(str(outcome.error))}", file=sys.stderr)
+        return 2 if isinstance(outcome.error, InvalidArgument) else 1
+    return 3 if outcome.report and outcome.report.get("ok") is False else 0
+
+
+def _outcome(argv: Sequence[str]) -> Outcome:
+    try:
+        invocation = parse(argv)
+    except InvalidArgument as error:
+        return Outcome(error=error)
+
+    from airflow_provider_layout.cli import running  # Late, so that --help is instant.
+
+    request = invocation.order.request
+    try:
+        return running.run(invocation)
+    except KeyboardInterrupt:
+        return Outcome(error=stopped(request))
+    except Exception as error:
+        if invocation.verbose:
+            raise
+        return Outcome(error=LayoutError(request.subject, describe(error), "Run it with --verbose for the details."))
+
+
+def _secrets(word: str) -> set[str]:
+    name, _, value = word.removeprefix("--conf=").partition("=")
+    # The dot tells a Spark setting from a partition such as key=1.
+    return credentials.in_setting(name, value) if "." in name else set()

@@ -1,0 +1,37 @@
+"""Runs the command's order, and shows its progress on stderr."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import redirect_stdout
+
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
+from rich.text import Text
+
+from airflow_provider_layout.cli.arguments import Invocation
+from airflow_provider_layout.cli.rendering import printable
+from airflow_provider_layout.engine.job import PROGRESS, Outcome
+from airflow_provider_layout.submission.launch import plain_command
+from airflow_provider_layout.submission.spark_job import SparkJob
+
+
+def run(invocation: Invocation) -> Outcome:
+    console = Console(stderr=True)
+
+    def show(line: str) -> None:
+        if invocation.verbose or PROGRESS in line:
+            text = line if invocation.verbose else line.partition(PROGRESS)[2]
+            console.print(Text(printable(text.expandtabs()), style="dim"), soft_wrap=True)
+
+    columns = (SpinnerColumn(), TimeElapsedColumn())
+    spinner = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    # Airflow logs to stdout, which belongs to the report.
+    with redirect_stdout(sys.stderr), spinner:
+        spinner.add_task("", total=None)
+        show(PROGRESS + "Starting Spark")
+        if invocation.spark_conn_id:
+            from airflow_provider_layout.cli.connections import StandaloneHook  # Importing Airflow takes seconds.
+
+            return StandaloneHook(invocation.spark_conn_id).run(invocation.order, show)
+        return SparkJob(invocation.order, show).run(lambda launch: plain_command(launch, invocation.master))
