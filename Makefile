@@ -2,6 +2,9 @@
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
+# uv installs no bytecode, so without Python's caches every start would compile Airflow again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench install pins java
 
 demo: java $(INSTALLED)
