@@ -72,6 +72,7 @@ class Request(Arguments):
 
     operation: ClassVar[str]
     needs_executors: ClassVar[bool] = True
+    needs_jvm: ClassVar[bool] = True
 
     @property
     def subject(self) -> str:

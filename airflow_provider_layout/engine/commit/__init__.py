@@ -1,0 +1,1 @@
+"""How files are replaced without a transaction: work directory, lease, journal, fence and recovery."""

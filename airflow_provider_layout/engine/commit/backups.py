@@ -1,0 +1,55 @@
+"""Whose a change is, whether it can still be undone, and the deletion of its backup."""
+
+from __future__ import annotations
+
+from airflow_provider_layout.engine.commit.journal import Change
+from airflow_provider_layout.model.journal import Header, Mark, State
+from airflow_provider_layout.model.reports import Note
+from airflow_provider_layout.model.table import Table, is_within
+
+
+def belongs_to(header: Header, table: Table) -> bool:
+    """False for a change to an earlier table that had the same directory.
+
+    A directory has no identity but its files, so whoever gives a path takes on all its changes.
+    """
+    if table.created is None:
+        return True
+    if header.table_created is None:
+        return header.started >= table.created and is_within(header.location, table.location)
+    return (header.table_created, header.location) == (table.created, table.location)
+
+
+def backup_until(change: Change) -> float | None:
+    """When the backup is due to expire, or None if there is none."""
+    end = None if change.has("expired") else change.end
+    return end.finished + change.header.keep_seconds if end and end.has_backup else None
+
+
+def unresolved(change: Change) -> list[Note]:
+    """Swaps whose backup may be the last copy of rows that are wanted. Emptying it resolves them."""
+    end = None if change.has("expired") else change.end
+    if not (end and end.unresolved):
+        return []
+    store = change.work.store
+    return [
+        Note(change.id, outcome.reason)
+        for swap, outcome in change.results()
+        if outcome.state is State.UNRESOLVED and (store.files(swap.backup) or store.files(swap.withdrawn))
+    ]
+
+
+def backup_size(change: Change) -> int:
+    walk = change.work.store.walk(change.work.backup(change.id))
+    return sum(entry.file.size for _, entry in walk if not entry.is_directory)
+
+
+def expire(change: Change) -> None:
+    # The mark comes first, so that no restore takes half a backup for a whole one.
+    change.write("expired", Mark())
+    change.work.store.delete_tree(change.work.backup(change.id))
+    change.forget_batches()
+
+
+def half_expired(change: Change) -> bool:
+    return change.has("expired") and bool(change.numbers("intent") or change.numbers("lifted"))

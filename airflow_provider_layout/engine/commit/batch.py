@@ -1,0 +1,155 @@
+"""The commit of one batch of swaps.
+
+The concurrency contract, for each directory:
+
+1. Journal the intent. Put up the fence, so that whoever lists the directory from now on fails.
+2. Wait out listings under way. Check that no old file has changed and that nobody is writing.
+3. Move the new files in, and check again. The old files are still there to show that nobody overwrote the
+   partition first, and an overwrite from now on removes the new files along with them.
+4. Journal the decision. Without one, recovery withdraws the new files; with one, it goes on.
+5. Move the old files to the backup, and check them there.
+6. Journal the result, wait out listings again, and lift the fence.
+
+So the directory holds every row at every moment, and old rows never enter a partition that was overwritten.
+`settle` is steps 4 to 6, for the run itself and for whoever recovers it.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+
+from airflow_provider_layout.engine.commit.journal import Change
+from airflow_provider_layout.engine.commit.lease import Lease
+from airflow_provider_layout.engine.commit.swaps import Mover
+from airflow_provider_layout.engine.commit.writers import Writers
+from airflow_provider_layout.model.errors import LayoutError, describe
+from airflow_provider_layout.model.journal import Intent, Mark, Outcome, Outcomes, State, Swap
+from airflow_provider_layout.planning import swaps as rules
+from airflow_provider_layout.planning.swaps import Finding
+
+# A listing reads a directory's names and then looks at each file, so it takes longer in a large directory.
+LISTING_SECONDS = 0.1
+_LISTING_SECONDS_PER_FILE = 0.00005
+
+
+class Batch:
+    def __init__(self, change: Change, lease: Lease, number: int, swaps: Sequence[Swap]) -> None:
+        self._change = change
+        self._lease = lease
+        self._number = number
+        self._swaps = swaps
+        self._work = change.work
+        self._store = change.work.store
+        self._called_off: dict[int, Outcome] = {}
+        self.fenced_seconds = 0.0
+
+    def commit(self, fence_text: str) -> tuple[Outcome, ...]:
+        self._change.write(f"{self._number}.intent", Intent(tuple(self._swaps)))
+        self._for_each(lambda swap: Mover(self._work, swap).prepare(fence_text))
+        fenced = time.monotonic()
+        self._for_each(lambda swap: Mover(self._work, swap).fence())
+        self._wait_out_listings()
+        writers = Writers(self._store, self._work.root)
+        self._for_each(lambda swap: self._enter(swap, writers))
+        outcomes = self.settle(Outcomes(tuple(self._called_off.values())))
+        self.fenced_seconds = time.monotonic() - fenced
+        return outcomes
+
+    def recover(self) -> tuple[Outcome, ...]:
+        reason = "the run ended before the swap was decided, so the old files stay"
+        return self.settle(Outcomes(tuple(Outcome(swap.number, State.FAILED, reason) for swap in self._swaps)))
+
+    def settle(self, proposal: Outcomes) -> tuple[Outcome, ...]:
+        decision = self._change.write(f"{self._number}.decision", proposal)
+        result = self._change.find(f"{self._number}.result", Outcomes) or self._carry_out(decision)
+        self._lift(self._swaps)
+        self._change.write(f"{self._number}.lifted", Mark())
+        return result.outcomes
+
+    def _for_each(self, step: Callable[[Swap], str | None]) -> None:
+        """Take one step in every directory. An objection or an error calls off that swap alone."""
+        self._lease.check()
+        for swap in self._swaps:
+            if swap.number not in self._called_off:
+                try:
+                    if objection := step(swap):
+                        self._called_off[swap.number] = Outcome(swap.number, State.SKIPPED, objection)
+                except OSError as error:
+                    self._called_off[swap.number] = self._after_error(swap, error)
+
+    def _after_error(self, swap: Swap, error: OSError) -> Outcome:
+        if isinstance(error, (FileNotFoundError, FileExistsError)):
+            present = self._store.files(swap.directory)
+            if present is None or any(present.get(file.name) != file for file in rules.old_files(swap)):
+                return Outcome(swap.number, State.SKIPPED, "it was overwritten or dropped meanwhile")
+        return Outcome(swap.number, State.FAILED, describe(error))
+
+    def _enter(self, swap: Swap, writers: Writers) -> str | None:
+        entries = self._store.list(swap.directory)
+        if staging := writers.writing_to(swap.directory, entries):
+            return f"it is being written ({staging})"
+        if objection := rules.objection(swap, {entry.name: entry.file for entry in entries}, moved_in=False):
+            return objection
+        Mover(self._work, swap).move_in()
+        return rules.objection(swap, self._store.files(swap.directory), moved_in=True)
+
+    def _carry_out(self, decision: Outcomes) -> Outcomes:
+        called_off = {outcome.swap: outcome for outcome in decision.outcomes}
+        outcomes, stuck = {}, {}
+        for swap in self._swaps:
+            self._lease.check()
+            try:
+                outcome = called_off.get(swap.number)
+                outcomes[swap.number] = self._withdraw(swap, outcome) if outcome else self._finish(swap)
+            except OSError as error:
+                stuck[swap.partition.name] = error
+        if stuck:
+            self._lift([swap for swap in self._swaps if swap.number in outcomes])
+            name, first = next(iter(stuck.items()))
+            cause = f"the swap of {name} could neither finish nor be undone, and stays fenced: {describe(first)}"
+            raise LayoutError(self._work.table.name, cause, "No row is lost. Mend the cause and run recover.")
+        return self._change.write(f"{self._number}.result", Outcomes(tuple(outcomes.values())))
+
+    def _finish(self, swap: Swap) -> Outcome:
+        mover, record = Mover(self._work, swap), f"{swap.number}.reversal"
+        reversal = self._change.find(record, Outcome)
+        if reversal is None:
+            try:
+                finding = mover.move_out()
+                if finding is not Finding.DAMAGED:
+                    return self._outcome(swap, finding, swap.backup)
+                reversal = Outcome(swap.number, State.SKIPPED, "a file of the swap was removed or changed meanwhile")
+            except OSError as error:
+                reversal = Outcome(swap.number, State.FAILED, describe(error))
+            reversal = self._change.write(record, reversal)
+            self._lease.check()
+        if (finding := mover.put_back()) is not Finding.DAMAGED:
+            return self._outcome(swap, finding, swap.backup)
+        return self._withdraw(swap, reversal)
+
+    def _withdraw(self, swap: Swap, outcome: Outcome) -> Outcome:
+        kept = Mover(self._work, swap).withdraw()
+        if kept and rules.examine_remains(swap, self._store.files(swap.directory)) is Finding.UNCLEAR:
+            return self._outcome(swap, Finding.UNCLEAR, swap.withdrawn)
+        return outcome
+
+    def _outcome(self, swap: Swap, finding: Finding, kept_in: str) -> Outcome:
+        if finding is Finding.COMPLETE:
+            return Outcome(swap.number, State.COMMITTED)
+        if finding is Finding.REPLACED or not self._store.files(kept_in):
+            return Outcome(swap.number, State.SKIPPED, "it was overwritten or dropped meanwhile")
+        reason = (
+            f"{swap.directory} was emptied mid-swap, on purpose or not. Its rows are kept in {kept_in}:"
+            " move the files back if they are wanted, or delete them"
+        )
+        return Outcome(swap.number, State.UNRESOLVED, reason)
+
+    def _lift(self, swaps: Sequence[Swap]) -> None:
+        self._wait_out_listings()
+        for swap in swaps:
+            Mover(self._work, swap).lift()
+
+    def _wait_out_listings(self) -> None:
+        largest = max(len(swap.outgoing) + len(swap.renames) + len(swap.bystanders) for swap in self._swaps)
+        time.sleep(LISTING_SECONDS + largest * _LISTING_SECONDS_PER_FILE)

@@ -1,0 +1,53 @@
+"""Keeps true the sizes and file counts that the metastore holds. It adds none that were not there."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from airflow_provider_layout.engine.catalog import stored_spec
+from airflow_provider_layout.engine.commit.journal import Change
+from airflow_provider_layout.engine.jvm import Record
+from airflow_provider_layout.engine.target import Target
+from airflow_provider_layout.model.journal import SizeUpdate, Swap
+from airflow_provider_layout.model.names import split_name
+from airflow_provider_layout.planning.files import data_files
+
+_SPARK_SIZE = "spark.sql.statistics.totalSize"
+
+
+def update_statistics(target: Target, change: Change, swaps: Sequence[Swap]) -> None:
+    """Account for committed swaps. Doing so twice does no harm."""
+    table, jvm = target.table, target.catalog.jvm
+    if not (table.in_metastore and swaps):
+        return
+    database, name = split_name(table.name)
+    if not table.partition_columns:
+        jvm.edit_table_parameters(database, name, lambda parameters: _measured(target, parameters, table.location))
+        return
+
+    def measure(record: Record) -> dict[str, str]:
+        return _measured(target, record["parameters"], target.catalog.partition(table, record).location)
+
+    def add_growth(parameters: dict[str, str]) -> dict[str, str]:
+        # Measuring the whole table would list partitions that the run was told to leave out.
+        if _SPARK_SIZE not in parameters:
+            return parameters
+        growth = sum(sum(i.file.size for i in swap.incoming) - sum(f.size for f in swap.outgoing) for swap in swaps)
+        size = int(parameters[_SPARK_SIZE])
+        update = change.write("size", SizeUpdate(size, max(size + growth, 0)))
+        return parameters | {_SPARK_SIZE: str(update.after)} if size == update.before else parameters
+
+    if table.tracks_partitions:
+        specs = {swap.partition.name: stored_spec(swap.partition.spec) for swap in swaps}
+        jvm.edit_partition_parameters(database, name, list(specs.values()), measure)
+    jvm.edit_table_parameters(database, name, add_growth)
+
+
+def _measured(target: Target, parameters: dict[str, str], location: str) -> dict[str, str]:
+    directory = target.store.canonical(location)
+    if parameters.keys().isdisjoint((_SPARK_SIZE, "totalSize", "numFiles")) or not target.store.holds(directory):
+        return parameters
+    entries = data_files(target.store.list_if_there(directory))
+    size = sum(entry.file.size for entry in entries)
+    figures = {_SPARK_SIZE: size, "totalSize": size, "numFiles": len(entries)}
+    return {key: str(figures.get(key, value)) for key, value in parameters.items()}

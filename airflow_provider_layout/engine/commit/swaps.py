@@ -1,0 +1,124 @@
+"""The moves of one swap. Each step can be repeated, and none creates the partition's directory."""
+
+from __future__ import annotations
+
+import contextlib
+
+from airflow_provider_layout.engine.commit.workdir import WorkDir
+from airflow_provider_layout.model.journal import Swap
+from airflow_provider_layout.model.table import File
+from airflow_provider_layout.planning import swaps
+from airflow_provider_layout.planning.swaps import Finding
+
+
+class Mover:
+    def __init__(self, work: WorkDir, swap: Swap) -> None:
+        self._work = work
+        self._store = work.store
+        self._swap = swap
+
+    def prepare(self, fence_text: str) -> None:
+        """Gather in staging all that will enter the directory. Deleting the staging then stops any late move in."""
+        swap = self._swap
+        self._work.make(swap.staging, swap.directory)
+        self._work.make(swap.backup, swap.directory)
+        for item in swap.incoming:
+            if item.origin:
+                self._move(item.file.name, item.origin, swap.staging)
+        for origin in {item.origin for item in swap.incoming if item.origin}:
+            # If the run that filled this backup was only paused, it cannot now move a restored file out again.
+            self._store.remove_if_empty(origin)
+        for fence in swap.fences:
+            self._store.create(f"{swap.staging}/{fence}", fence_text.encode())
+
+    def fence(self) -> None:
+        for fence in self._swap.fences:
+            self._move(fence, self._swap.staging, self._swap.directory)
+        self._store.sync(self._swap.directory)
+
+    def move_in(self) -> None:
+        swap = self._swap
+        self._store.each(lambda item: self._move(item.file.name, swap.staging, swap.directory), swap.incoming)
+        self._store.sync(swap.directory)
+
+    def move_out(self) -> Finding:
+        """Move the old files to the backup, check them there, and say how the directory stands."""
+        swap, present = self._swap, self._store.files(self._swap.directory) or {}
+
+        def retire(file: File) -> None:
+            with contextlib.suppress(FileNotFoundError):
+                self._move(file.name, swap.directory, swap.backup)
+
+        self._store.each(retire, [file for file in swap.outgoing if present.get(file.name) == file])
+        for rename in swap.renames:
+            if present.get(rename.file.name) == rename.file:
+                with contextlib.suppress(FileNotFoundError):
+                    self._move(rename.file.name, swap.directory, swap.directory, rename.to)
+        self._return_strays()
+        self._store.sync(swap.backup)
+        self._store.sync(swap.directory)
+        return swaps.examine(swap, self._store.files(swap.directory))
+
+    def put_back(self) -> Finding:
+        """Undo `move_out`, unless the partition has been replaced since."""
+        swap = self._swap
+        finding = swaps.examine(swap, self._store.files(swap.directory))
+        if finding in (Finding.REPLACED, Finding.UNCLEAR) and self._store.files(swap.backup):
+            return finding
+        for rename in swap.renames:
+            with contextlib.suppress(FileNotFoundError):
+                self._move(rename.to, swap.directory, swap.directory, rename.file.name)
+        # Once the backup's directory is gone, a paused run can move nothing more out.
+        while not self._store.remove_if_empty(swap.backup):
+            waiting = (self._store.files(swap.backup) or {}).keys() - (self._store.files(swap.directory) or {}).keys()
+            if not waiting:
+                break  # Another writer has used these names again, and wins.
+            for name in waiting:
+                self._move(name, swap.backup, swap.directory)
+        return Finding.DAMAGED
+
+    def withdraw(self) -> bool:
+        """Take the new files away again. Returns whether some are kept, because old files are missing."""
+        swap = self._swap
+        for item in swap.incoming:
+            if item.origin and self._store.stat(f"{swap.staging}/{item.file.name}"):
+                self._work.make(item.origin, swap.directory)
+                with contextlib.suppress(FileNotFoundError):
+                    self._move(item.file.name, swap.staging, item.origin)
+        self._store.delete_tree(swap.staging)
+        present = self._store.files(swap.directory) or {}
+        redundant = all(present.get(file.name) == file for file in swap.outgoing)
+        for item in swap.incoming:
+            if not swaps.has_arrived(item, present):
+                continue
+            if redundant and not item.origin:
+                self._store.delete(f"{swap.directory}/{item.file.name}")
+            else:
+                self._work.make(item.origin or swap.withdrawn, swap.directory)
+                with contextlib.suppress(FileNotFoundError):
+                    self._move(item.file.name, swap.directory, item.origin or swap.withdrawn)
+        self._store.remove_if_empty(swap.backup)
+        self._store.sync(swap.directory)
+        return bool(self._store.files(swap.withdrawn))
+
+    def lift(self) -> None:
+        for fence in self._swap.fences:
+            self._store.delete(f"{self._swap.directory}/{fence}")
+        self._store.sync(self._swap.directory)
+
+    def _return_strays(self) -> None:
+        """An overwrite that reuses names can slip its own file under a move. That file goes back."""
+        swap, expected = self._swap, set(self._swap.outgoing)
+        names = {file.name for file in expected}
+        strays = [file for file in (self._store.files(swap.backup) or {}).values() if file not in expected]
+        for file in strays:
+            if file.name in names:
+                with contextlib.suppress(FileNotFoundError, FileExistsError):  # Dropped or replaced once more.
+                    self._move(file.name, swap.backup, swap.directory)
+        for rename in swap.renames:
+            entry = self._store.stat(f"{swap.directory}/{rename.to}")
+            if entry and (entry.file.size, entry.file.mtime_ns) != (rename.file.size, rename.file.mtime_ns):
+                self._move(rename.to, swap.directory, swap.directory, rename.file.name)
+
+    def _move(self, name: str, source: str, target: str, new_name: str | None = None) -> None:
+        self._store.move(f"{source}/{name}", f"{target}/{new_name or name}")

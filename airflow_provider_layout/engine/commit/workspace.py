@@ -1,0 +1,229 @@
+"""A table under its lease. Every operation that changes something works inside `Workspace.open`."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from airflow_provider_layout.engine.commit import backups
+from airflow_provider_layout.engine.commit.batch import Batch
+from airflow_provider_layout.engine.commit.journal import Change, next_change_id, read_journal
+from airflow_provider_layout.engine.commit.lease import Lease
+from airflow_provider_layout.engine.commit.statistics import update_statistics
+from airflow_provider_layout.engine.commit.workdir import WorkDir
+from airflow_provider_layout.engine.context import Context
+from airflow_provider_layout.engine.target import Target
+from airflow_provider_layout.model.errors import LayoutError, describe
+from airflow_provider_layout.model.journal import End, Header, Incoming, Intent, Outcome, Rename, State, Swap
+from airflow_provider_layout.model.reports import ChangeReport, Note
+from airflow_provider_layout.model.rewriting import Listing
+from airflow_provider_layout.model.table import File
+from airflow_provider_layout.planning.files import fence_names, is_fence
+
+log = logging.getLogger(__name__)
+
+R = TypeVar("R", bound=ChangeReport)
+
+_FENCE_TEXT = """\
+This is not a data file. airflow-provider-layout is replacing files in this directory, and this fence makes readers
+fail rather than read some rows twice. It is normally gone within seconds. Do not delete it.
+
+Change:  {change} ({operation})
+Journal: {journal}
+
+If it stays, the run has died. The next run mends that, or run:
+
+    {command}
+"""
+
+
+class Workspace:
+    def __init__(self, context: Context, target: Target, operation: str, *, dry_run: bool) -> None:
+        self.context = context
+        self.target = target
+        self.work = WorkDir.of(target.store, target.table, context.settings.work_dir)
+        self.lease = Lease(self.work)
+        self.changes: list[Change] = []
+        self.recovered: list[str] = []
+        self.outcomes: list[Note] = []
+        """What recovery did with each partition."""
+        self.expired: list[str] = []
+        self.warnings: list[str] = []
+        self.fenced_seconds = 0.0
+        self._operation = operation
+        self._dry_run = dry_run
+        self._change: Change | None = None
+        self._swaps = 0
+        self._results: list[tuple[Swap, Outcome]] = []
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, context: Context, target: Target, operation: str, *, dry_run: bool) -> Iterator[Workspace]:
+        """Take the lease and recover what earlier runs left. A dry run only reads the journal."""
+        self = cls(context, target, operation, dry_run=dry_run)
+        if dry_run:
+            self.changes = read_journal(self.work)
+            self.recovered = [change.id for change in self.changes if change.unfinished and self.owns(change)]
+            yield self
+            return
+        self.work.prepare()
+        with self.lease.held(operation, context.task, context.settings.lease_wait):
+            self.target = target.reopened()
+            self.changes = read_journal(self.work)
+            for change in self.changes:
+                if change.unfinished and self.owns(change):
+                    log.info("Recovering change %s", change.id)
+                    self._recover(change, "recovered")
+                    self.recovered.append(change.id)
+            try:
+                yield self
+            except BaseException:
+                self._abandon()
+                raise
+
+    def owns(self, change: Change) -> bool:
+        return backups.belongs_to(change.header, self.target.table)
+
+    def command(self, verb: str, *arguments: str) -> str:
+        return self.context.command(verb, self.target.table.name, *arguments)
+
+    @property
+    def change(self) -> Change:
+        """This run's change. It enters the journal when first asked for, so an idle run leaves no trace."""
+        if self._change is None:
+            table, change_id = self.target.table, next_change_id(self.changes)
+            header = Header(
+                change_id=change_id,
+                operation=self._operation,
+                table=table.name,
+                location=table.location,
+                table_created=table.created,
+                buckets=table.buckets,
+                started=time.time(),
+                keep_seconds=self.context.settings.keep_backups.total_seconds(),
+                task=self.context.task,
+            )
+            change = Change(self.work, change_id, set())
+            change.write("header", header)
+            self._change = change
+        return self._change
+
+    def next_swap(self, directory: str) -> tuple[int, str]:
+        """A new swap's number and staging directory."""
+        self._swaps += 1
+        return self._swaps, self.work.place(self.work.staging(self.change.id), self._swaps, directory)
+
+    def plan_swap(
+        self,
+        number: int,
+        listing: Listing,
+        incoming: Sequence[Incoming] = (),
+        outgoing: Sequence[File] = (),
+        renames: Sequence[Rename] = (),
+    ) -> Swap:
+        change, directory = self.change.id, listing.partition.location
+        leaving = {file.name for file in (*outgoing, *(rename.file for rename in renames))}
+        names = [*leaving, *(item.file.name for item in incoming)]
+        return Swap(
+            number=number,
+            partition=listing.partition,
+            staging=self.work.place(self.work.staging(change), number, directory),
+            backup=self.work.place(self.work.backup(change), number, directory),
+            fences=fence_names(change, self.target.table.format or "parquet", names),
+            incoming=tuple(incoming),
+            outgoing=tuple(outgoing),
+            renames=tuple(renames),
+            bystanders=tuple(e.file for e in listing.entries if e.name not in leaving and not is_fence(e.name)),
+        )
+
+    def commit(self, swaps: Sequence[Swap]) -> list[tuple[Swap, Outcome]]:
+        if not swaps:
+            return []
+        change = self.change
+        text = _FENCE_TEXT.format(
+            change=change.id, operation=self._operation, journal=self.work.journal, command=self.command("recover")
+        )
+        batch = Batch(change, self.lease, len(change.numbers("intent")) + 1, swaps)
+        results = list(zip(swaps, batch.commit(text), strict=True))
+        self.fenced_seconds = max(self.fenced_seconds, batch.fenced_seconds)
+        self._results += results
+        return results
+
+    def expire_due(self) -> None:
+        """Delete the backups whose time has run out, so that storage does not grow unattended."""
+        for change in [] if self._dry_run else self.changes:
+            if backups.half_expired(change):
+                backups.expire(change)
+            elif (until := backups.backup_until(change)) and not change.unfinished and self.owns(change):
+                if notes := backups.unresolved(change):
+                    self.warnings += [note.reason for note in notes]
+                elif until <= time.time():
+                    backups.expire(change)
+                    self.expired.append(change.id)
+
+    def finish(self, report: R, *, failed: bool = False) -> R:
+        """Close this run's change, and complete its report."""
+        changed = any(outcome.state is State.COMMITTED for _, outcome in self._results)
+        if self._dry_run and self.recovered:
+            self.warnings.append(f"A real run would first recover {', '.join(self.recovered)}.")
+        report = dataclasses.replace(
+            report,
+            change_id=self.change.id if changed else None,
+            dry_run=self._dry_run,
+            recovered=tuple(self.recovered),
+            expired=tuple(self.expired),
+            warnings=(*report.warnings, *self.warnings),
+            seconds=self.context.elapsed(),
+        )
+        if self._change:
+            try:
+                self._close(self._change, self._results, "failed" if failed else "done", report)
+            except OSError as error:
+                cause = f"its files are in order, but the change could not be closed: {describe(error)}"
+                raise LayoutError(report.table, cause, "The next run closes it.", report) from error
+        return report
+
+    def _abandon(self) -> None:
+        """After an error, leave no fence up that can be lifted now."""
+        try:
+            if self._change and self.lease.is_ours():
+                # The journal may hold a record whose writing seemed to fail.
+                change = next(change for change in read_journal(self.work) if change.id == self.change.id)
+                if change.unfinished:
+                    self._recover(change, "failed")
+        except Exception as error:
+            log.warning("Change %s is left to the next run: %s", self.change.id, describe(error))
+
+    def _recover(self, change: Change, state: str) -> None:
+        for number in change.open_batches:
+            swaps = change.read(f"{number}.intent", Intent).swaps
+            for swap, outcome in zip(swaps, Batch(change, self.lease, number, swaps).recover(), strict=True):
+                self.outcomes.append(Note(swap.partition.name, outcome.reason or "the swap was finished"))
+        self._close(change, list(change.results()), state, None)
+
+    def _close(
+        self, change: Change, results: Sequence[tuple[Swap, Outcome]], state: str, report: ChangeReport | None
+    ) -> None:
+        self.lease.check()
+        committed = [swap for swap, outcome in results if outcome.state is State.COMMITTED]
+        if change.header.table_created is not None:
+            update_statistics(self.target, change, committed)
+        if results:
+            self.target.refresh()
+        store = self.work.store
+        store.delete_tree(self.work.staging(change.id))
+        has_backup = bool(committed) or any(store.files(s.backup) or store.files(s.withdrawn) for s, _ in results)
+        if not has_backup:
+            store.delete_tree(self.work.backup(change.id))
+        end = End(
+            state=state,
+            finished=time.time(),
+            report=report.to_dict() if report else None,
+            has_backup=has_backup,
+            unresolved=any(outcome.state is State.UNRESOLVED for _, outcome in results),
+        )
+        change.write("end", end)

@@ -1,0 +1,35 @@
+"""Recovery on request. Every change begins with the same, so this only adds the account of it."""
+
+from __future__ import annotations
+
+from airflow_provider_layout.engine.commit import backups
+from airflow_provider_layout.engine.commit.workspace import Workspace
+from airflow_provider_layout.engine.context import Context
+from airflow_provider_layout.engine.operations.status import find_fences, way_out
+from airflow_provider_layout.engine.target import Target
+from airflow_provider_layout.model.changes import RecoverReport, RecoverRequest
+from airflow_provider_layout.model.errors import Refused
+from airflow_provider_layout.model.reports import Note, listed
+
+
+def recover(context: Context, request: RecoverRequest) -> RecoverReport:
+    target = Target.open(context.spark, request.table)
+    with Workspace.open(context, target, request.operation, dry_run=request.dry_run) as workspace:
+        unresolved = [note for c in workspace.changes if workspace.owns(c) for note in backups.unresolved(c)]
+        reason = "this table's journal does not account for this fence; its text says which journal does"
+        fences = [f for f in find_fences(target) if not any(change in f for change in workspace.recovered)]
+        unresolved += [Note(fence, reason) for fence in fences]
+        others = [change for change in workspace.changes if change.unfinished and not workspace.owns(change)]
+        report = RecoverReport(
+            table=target.table.name,
+            warnings=tuple(
+                f"Change {change.id} is left alone: {way_out(context, target, change)}" for change in others
+            ),
+            outcomes=listed(workspace.outcomes),
+            unresolved=listed(unresolved),
+        )
+        report = workspace.finish(report)
+    if unresolved and not request.dry_run:
+        remedy = " ".join(["Nothing was deleted.", *report.warnings])
+        raise Refused(report.table, f"{unresolved[0].name}: {unresolved[0].reason}", remedy, report)
+    return report

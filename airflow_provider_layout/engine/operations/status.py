@@ -1,0 +1,73 @@
+"""Fences, the lease and unfinished changes. It takes no lease, so it also works while a change runs."""
+
+from __future__ import annotations
+
+from airflow_provider_layout.engine.catalog import Catalog
+from airflow_provider_layout.engine.commit import backups
+from airflow_provider_layout.engine.commit.journal import Change, read_journal
+from airflow_provider_layout.engine.commit.lease import Lease
+from airflow_provider_layout.engine.commit.workdir import WorkDir
+from airflow_provider_layout.engine.context import Context
+from airflow_provider_layout.engine.target import Target
+from airflow_provider_layout.model.changes import StatusReport, StatusRequest, TableStatus
+from airflow_provider_layout.model.errors import Refused, describe
+from airflow_provider_layout.model.names import is_path, split_name
+from airflow_provider_layout.model.reports import Note, listed
+from airflow_provider_layout.planning.files import is_fence
+
+
+def status(context: Context, request: StatusRequest) -> StatusReport:
+    catalog, tables, warnings = Catalog(context.spark), [], []
+    parts = () if is_path(request.table) else split_name(request.table)
+    if parts[1:] == ("*",) or (len(parts) == 1 and not catalog.exists(request.table)):
+        for name in catalog.table_names(parts[0]):
+            try:
+                tables.append(_table_status(context, Target.open(context.spark, name)))
+            except Refused:
+                continue  # A view, or a table that no change can have been made to.
+            except OSError as error:
+                warnings.append(f"{name} cannot be looked at: {describe(error)}")
+    else:
+        tables.append(_table_status(context, Target.open(context.spark, request.table)))
+    tables.sort(key=lambda table: not (table.fences or table.unfinished or table.lease))
+    return StatusReport(
+        table=request.table,
+        ok=not warnings and not any(table.fences or table.unfinished for table in tables),
+        tables=listed(tables),
+        warnings=listed(warnings),
+        seconds=context.elapsed(),
+    )
+
+
+def find_fences(target: Target) -> list[str]:
+    """Every fence in a table, whoever put it there."""
+    store = target.store
+    if store.stat(target.table.location) is None and not target.table.in_metastore:
+        return []
+    directories = [partition.location for partition in target.partitions() if store.holds(partition.location)]
+    listings = zip(directories, store.each(store.list_if_there, directories), strict=True)
+    return [f"{directory}/{entry.name}" for directory, entries in listings for entry in entries if is_fence(entry.name)]
+
+
+def way_out(context: Context, target: Target, change: Change) -> str:
+    header = change.header
+    if backups.belongs_to(header, target.table):
+        return f"{header.operation} is running or has died; `{context.command('recover', target.table.name)}` ends it"
+    return f"it was made to an earlier table at this location; `{context.command('recover', header.location)}` ends it"
+
+
+def _table_status(context: Context, target: Target) -> TableStatus:
+    work = WorkDir.of(target.store, target.table, context.settings.work_dir)
+    unfinished = []
+    for change in read_journal(work):
+        if change.unfinished:
+            unfinished.append(Note(change.id, way_out(context, target, change)))
+        else:
+            unfinished += backups.unresolved(change)
+    return TableStatus(
+        table=target.table.name,
+        work_dir=work.location,
+        lease=Lease(work).holder(),
+        fences=listed(find_fences(target)),
+        unfinished=listed(unfinished),
+    )

@@ -1,0 +1,1 @@
+"""Turns groups of files into new, verified files in staging. Modules named arrow_ run on the executors."""

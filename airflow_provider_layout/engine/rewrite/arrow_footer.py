@@ -1,0 +1,138 @@
+"""Reads a Parquet footer with pyarrow, and finds out whether pyarrow would write the same schema again."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from airflow_provider_layout.engine.rewrite.arrow_io import open_input
+from airflow_provider_layout.model.errors import describe
+from airflow_provider_layout.model.rewriting import Footer
+from airflow_provider_layout.planning.footers import parquet_kind
+
+_TAIL_BYTES = 16 * 1024
+_SIGNATURE_BYTES = 28  # What follows the plaintext footer of a file with encrypted columns.
+_CODECS = ("uncompressed", "snappy", "gzip", "brotli", "zstd", "lz4_raw")
+
+
+class Unreadable(Exception):
+    """The file is not sound Parquet."""
+
+
+def read_footers(files: Sequence[tuple[str, int]], sort_by: Sequence[str]) -> Iterator[Footer | str]:
+    """For each location and size, the footer, or why there is none."""
+    known: dict[Any, tuple[str, str | None]] = {}
+    for location, size in files:
+        try:
+            metadata = _read_metadata(location, size)
+            # Most files of a table share all three, and the trial write is the costly part.
+            key = str(metadata.schema).partition("\n")[2], *(metadata.metadata or {}).items(), metadata.created_by
+            if key not in known:
+                known[key] = _kind(metadata), _needs_spark(metadata, sort_by)
+            yield _footer(metadata, size, *known[key])
+        except FileNotFoundError:
+            yield "it was removed meanwhile"
+        except Unreadable as error:
+            yield str(error)
+
+
+def writer_options(metadata: Any) -> dict[str, Any]:
+    """What makes pyarrow choose the physical types that a file has."""
+    columns = list(metadata.schema)
+    return {
+        "use_deprecated_int96_timestamps": has_int96(metadata),
+        "store_decimal_as_integer": any(
+            column.logical_type.type == "DECIMAL" and column.physical_type.startswith("INT") for column in columns
+        ),
+        "store_schema": False,
+        "data_page_version": "1.0",  # Every engine reads these.
+    }
+
+
+def has_int96(metadata: Any) -> bool:
+    return any(column.physical_type == "INT96" for column in metadata.schema)
+
+
+def physical_schema(metadata: Any) -> str:
+    """The schema as text, without what no reader acts on: the root's name, and annotations that repeat the type."""
+    text = str(metadata.schema).split("\n", 2)[2]
+    text = re.sub(r", is_from_converted_type=\w+, force_set_converted_type=\w+", "", text)
+    return re.sub(r"(int(32|64) .*) \(Int\(bitWidth=\2, isSigned=true\)\);", r"\1;", text)
+
+
+def sort_fields(schema: Any, sort_by: Sequence[str]) -> list[Any]:
+    """Spark matches names whatever their case. A column that the files lack is null, and orders nothing."""
+    fields = {field.name.lower(): field for field in schema}
+    return [fields[name.lower()] for name in sort_by if name.lower() in fields]
+
+
+def _read_metadata(location: str, size: int) -> Any:
+    with open_input(location) as stream:
+        size = min(size, stream.size())
+        tail = stream.read_at(min(size, _TAIL_BYTES), max(size - _TAIL_BYTES, 0))
+        if tail.endswith(b"PARE"):
+            raise Unreadable("it is encrypted")
+        if len(tail) < 12 or not tail.endswith(b"PAR1"):
+            raise Unreadable("it is not a Parquet file, or is cut short")
+        (length,) = struct.unpack("<I", tail[-8:-4])
+        if len(tail) < length + 8 <= size:
+            tail = stream.read_at(length + 8, size - length - 8)
+    try:
+        metadata = pq.read_metadata(pa.BufferReader(tail))
+    except (OSError, pa.ArrowException) as error:
+        raise Unreadable(f"its footer cannot be read: {describe(error)}") from error
+    if length - metadata.serialized_size == _SIGNATURE_BYTES:
+        raise Unreadable("it has encrypted columns")
+    return metadata
+
+
+def _footer(metadata: Any, size: int, kind: str, needs_spark: str | None) -> Footer:
+    codec = None
+    blooms: tuple[str, ...] = ()
+    if metadata.num_row_groups and metadata.num_columns:
+        chunks = list(map(metadata.row_group(0).column, range(metadata.num_columns)))
+        codec = chunks[0].compression.lower()
+        blooms = tuple(chunk.path_in_schema for chunk in chunks if chunk.bloom_filter_offset)
+        # pyarrow calls the raw LZ4 codec LZ4, and has no name for Hadoop's framed one.
+        codec = {"lz4": "lz4_raw", "unknown": "lz4"}.get(codec, codec)
+        if codec not in _CODECS:
+            needs_spark = f"pyarrow does not write the codec {codec}"
+    return Footer(
+        kind=kind,
+        rows=metadata.num_rows,
+        data_bytes=size - metadata.serialized_size,
+        codec=codec,
+        bloom_columns=blooms,
+        needs_spark=needs_spark,
+    )
+
+
+def _kind(metadata: Any) -> str:
+    keys: Mapping[bytes, bytes] = metadata.metadata or {}
+    text = {key.decode("latin-1"): value.decode("latin-1") for key, value in keys.items()}
+    return parquet_kind(physical_schema(metadata), text, metadata.created_by if has_int96(metadata) else None)
+
+
+def _needs_spark(metadata: Any, sort_by: Sequence[str]) -> str | None:
+    try:
+        schema = metadata.schema.to_arrow_schema()
+        trial = pa.BufferOutputStream()
+        pq.ParquetWriter(trial, schema, **writer_options(metadata)).close()
+        theirs, ours = physical_schema(metadata), physical_schema(pq.read_metadata(pa.BufferReader(trial.getvalue())))
+    except (OSError, pa.ArrowException) as error:
+        return f"pyarrow cannot write their schema: {describe(error)}"
+    if theirs != ours:
+        lines = zip(theirs.splitlines(), ours.splitlines(), strict=False)
+        line = next((before for before, after in lines if before != after), "")
+        return f"pyarrow would change `{line.replace(' field_id=-1', '').strip(' ;{')}`"
+    spark_schema = (metadata.metadata or {}).get(b"org.apache.spark.sql.parquet.row.metadata", b"")
+    for field in sort_fields(schema, sort_by):
+        odd = pa.types.is_nested(field.type) or pa.types.is_floating(field.type) or pa.types.is_dictionary(field.type)
+        if odd or isinstance(field.type, pa.BaseExtensionType) or b"__COLLATIONS" in spark_schema:
+            return f"pyarrow would not sort {field.name} as Spark does"
+    return None

@@ -1,0 +1,95 @@
+"""Sorts rows in Spark's order, in bounded memory."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+RUN_BYTES = 128 * 2**20
+"""What is sorted at once. More is sorted in runs on local disk, which are then merged."""
+_MERGE_WIDTH = 32
+
+
+def sort(pieces: Iterable[Any], schema: Any, keys: Sequence[str]) -> Iterator[Any]:
+    """Record batches in order. The same input always gives the same output."""
+    with tempfile.TemporaryDirectory(dir=os.environ.get("SPARK_LOCAL_DIRS", "").partition(",")[0] or None) as scratch:
+        runs: list[str] = []
+        held, size = [], 0
+        for piece in pieces:
+            held.append(piece)
+            size += piece.nbytes
+            if size >= RUN_BYTES:
+                runs.append(_spill(_sorted(held, schema, keys), schema, scratch))
+                size = 0
+        if not runs:
+            yield from _sorted(held, schema, keys)
+            return
+        runs.append(_spill(_sorted(held, schema, keys), schema, scratch))
+        while len(runs) > _MERGE_WIDTH:
+            runs = [*runs[_MERGE_WIDTH:], _spill(_merge(runs[:_MERGE_WIDTH], schema, keys), schema, scratch)]
+        yield from _merge(runs, schema, keys)
+
+
+def _order(table: Any, keys: Sequence[str]) -> Any:
+    # Keys go by position, since pyarrow reads a name that starts with a dot as a path.
+    columns = pa.table({str(index): table.column(key) for index, key in enumerate(keys)})
+    return pc.sort_indices(columns, [(name, "ascending", "at_start") for name in columns.column_names])
+
+
+def _sorted(held: list[Any], schema: Any, keys: Sequence[str]) -> list[Any]:
+    """Empties `held`, so that no third copy of the rows is ever alive."""
+    table = pa.Table.from_batches(held, schema).combine_chunks()
+    held.clear()
+    return list(table.take(_order(table, keys)).to_batches())
+
+
+def _spill(pieces: Iterable[Any], schema: Any, scratch: str) -> str:
+    descriptor, path = tempfile.mkstemp(dir=scratch)
+    os.close(descriptor)
+    with pa.ipc.new_stream(path, schema) as writer:
+        for piece in pieces:
+            for part in _halved(piece, RUN_BYTES // (4 * _MERGE_WIDTH)):
+                writer.write_batch(part)
+    return path
+
+
+def _halved(piece: Any, max_bytes: int) -> Iterator[Any]:
+    if piece.nbytes > max_bytes and piece.num_rows > 1:
+        yield from _halved(piece.slice(0, piece.num_rows // 2), max_bytes)
+        yield from _halved(piece.slice(piece.num_rows // 2), max_bytes)
+    elif piece.num_rows:
+        yield piece
+
+
+def _merge(runs: Sequence[str], schema: Any, keys: Sequence[str]) -> Iterator[Any]:
+    """Sort the heads of all runs together, and give out the rows that nothing still on disk can precede."""
+    readers = [iter(pa.ipc.open_stream(pa.OSFile(run))) for run in runs]
+    heads: list[list[Any]] = [[] for _ in runs]
+    while True:
+        for head, reader in zip(heads, readers, strict=True):
+            while len(head) < 2 and (piece := next(reader, None)) is not None:
+                head.append(piece)
+        live = [head for head in heads if head]
+        if not live:
+            break
+        table = pa.Table.from_batches([piece for head in live for piece in head], schema).combine_chunks()
+        order = _order(table, keys).to_numpy().astype(np.int64)
+        ends = np.cumsum([sum(piece.num_rows for piece in head) for head in live])
+        safe = order[: np.flatnonzero(np.isin(order, ends - 1))[0] + 1]
+        yield from table.take(safe).to_batches()
+        # The sort is stable, so what was given out is the start of each head.
+        for head, taken in zip(
+            live, np.bincount(np.searchsorted(ends, safe, "right"), minlength=len(live)), strict=True
+        ):
+            while head and taken >= head[0].num_rows:
+                taken -= head.pop(0).num_rows
+            if taken:
+                head[0] = head[0].slice(taken)
+    for run in runs:
+        os.unlink(run)

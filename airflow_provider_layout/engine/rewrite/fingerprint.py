@@ -1,0 +1,36 @@
+"""A digest of rows that no reordering changes, and any change to a value does."""
+
+from __future__ import annotations
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from airflow_provider_layout.model.names import quote
+
+
+def row_hash(schema: T.StructType) -> Column:
+    return F.xxhash64(*(_hash(F.col(quote(field.name)), field.dataType) for field in schema))
+
+
+def aggregates(hashes: Column) -> list[Column]:
+    """Sums, so that a row that is there twice counts twice. In halves, so that they do not overflow."""
+    high, low = F.shiftright(hashes, 32), hashes.bitwiseAND(F.lit(2**32 - 1)) - 2**31
+    return [F.count(F.lit(1)), F.sum(high), F.sum(low)]
+
+
+def _hash(value: Column, kind: T.DataType) -> Column:
+    """Spark's own hash passes over nulls, so it cannot tell `[1, null]` from `[null, 1]`, and it refuses maps."""
+    content = [value]
+    if isinstance(kind, T.StructType):
+        content = [_hash(value.getField(field.name), field.dataType) for field in kind]
+    elif isinstance(kind, T.ArrayType):
+        content = [F.transform(value, lambda element: _hash(element, kind.elementType))]
+    elif isinstance(kind, T.MapType):
+        keys, values = T.ArrayType(kind.keyType), T.ArrayType(kind.valueType)
+        content = [_hash(F.map_keys(value), keys), _hash(F.map_values(value), values)]
+    elif isinstance(kind, T.StringType):
+        content = [value.cast("binary")]  # A collation would make different texts equal.
+    elif kind.typeName() == "variant":
+        content = [F.to_json(value), F.schema_of_variant(value)]
+    return F.xxhash64(*content, value.isNull())

@@ -1,0 +1,81 @@
+"""Reads footers on the driver with Parquet's and ORC's own Java readers, for files that pyarrow will not see."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from airflow_provider_layout.engine.jvm import Jvm
+from airflow_provider_layout.model.rewriting import Footer
+from airflow_provider_layout.planning.footers import SPARK_VERSION, calendar_era, digest, parquet_kind
+
+
+@dataclass(frozen=True)
+class Physical:
+    """How a file stores its rows."""
+
+    footer: Footer
+    schema: str
+    keys: dict[str, str]
+
+
+class Encrypted(Exception):
+    """Spark may hold the keys, but would not write the rows under the same ones."""
+
+
+def read_physical(jvm: Jvm, location: str, file_format: str, size: int, needs_spark: str) -> Physical:
+    path = jvm.type("org.apache.hadoop.fs.Path")(location)
+    return (_orc if file_format == "orc" else _parquet)(jvm, path, size, needs_spark)
+
+
+def _parquet(jvm: Jvm, path: Any, size: int, needs_spark: str) -> Physical:
+    source = jvm.type("org.apache.parquet.hadoop.util.HadoopInputFile").fromPath(path, jvm.hadoop_conf)
+    with contextlib.closing(jvm.type("org.apache.parquet.hadoop.ParquetFileReader").open(source)) as reader:
+        metadata, blocks = reader.getFileMetaData(), reader.getRowGroups()
+        if metadata.getEncryptionType().name() != "UNENCRYPTED":
+            raise Encrypted("it is encrypted")
+        schema, keys = metadata.getSchema().toString().partition("\n")[2], dict(metadata.getKeyValueMetaData())
+        chunks = list(blocks.get(0).getColumns()) if blocks.size() else []
+        footer = Footer(
+            kind=parquet_kind(schema, keys, metadata.getCreatedBy() if " int96 " in schema else None),
+            rows=reader.getRecordCount(),
+            data_bytes=size,
+            codec=chunks[0].getCodec().name().lower() if chunks else None,
+            bloom_columns=tuple(c.getPath().toDotString() for c in chunks if c.getBloomFilterOffset() > 0),
+            needs_spark=needs_spark,
+        )
+    return Physical(footer, schema, keys)
+
+
+def _orc(jvm: Jvm, path: Any, size: int, needs_spark: str) -> Physical:
+    orc = jvm.type("org.apache.orc.OrcFile")
+    with contextlib.closing(orc.createReader(path, orc.readerOptions(jvm.hadoop_conf))) as reader:
+        if len(reader.getEncryptionVariants()):
+            raise Encrypted("it is encrypted")
+        text = jvm.type("java.nio.charset.StandardCharsets").ISO_8859_1
+        keys = {key: text.decode(reader.getMetadataValue(key)).toString() for key in reader.getMetadataKeys()}
+        types = reader.getSchema()
+        # Spark keeps in attributes the types that ORC lacks, such as TIMESTAMP_NTZ.
+        attributes = re.findall(r'key: "(.*)"\s*value: "(.*)"', reader.getTypes().toString())
+        significant = keys | ({SPARK_VERSION: calendar_era(keys[SPARK_VERSION])} if SPARK_VERSION in keys else {})
+        codec = reader.getCompressionKind().name().lower()
+        footer = Footer(
+            kind=digest(types.toString(), attributes, significant, reader.writerUsedProlepticGregorian()),
+            rows=reader.getNumberOfRows(),
+            data_bytes=reader.getContentLength(),
+            codec="uncompressed" if codec == "none" else codec,
+            bloom_columns=_orc_bloom_columns(reader, types),
+            needs_spark=needs_spark,
+        )
+        return Physical(footer, types.toString(), keys)
+
+
+def _orc_bloom_columns(reader: Any, types: Any) -> tuple[str, ...]:
+    if reader.getStripes().isEmpty():
+        return ()
+    with contextlib.closing(reader.rows()) as rows:
+        streams = rows.readStripeFooter(reader.getStripes().get(0)).toString()
+    columns = sorted({int(column) for column in re.findall(r"kind: BLOOM_FILTER\w*\s+column: (\d+)", streams)})
+    return tuple(types.findSubtype(column).getFullFieldName() for column in columns)

@@ -1,0 +1,95 @@
+"""The driver's side of rewriting: it reads footers, and sends each file group down the right path."""
+
+from __future__ import annotations
+
+import logging
+import tempfile
+import uuid
+import weakref
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+
+from airflow_provider_layout.engine.bundle import write_bundle
+from airflow_provider_layout.engine.rewrite import tasks
+from airflow_provider_layout.engine.rewrite.jvm_footer import Encrypted, read_physical
+from airflow_provider_layout.engine.rewrite.spark_rewrite import SparkRewriter
+from airflow_provider_layout.engine.target import Target
+from airflow_provider_layout.model.errors import describe
+from airflow_provider_layout.model.rewriting import FileGroup, Footer, RewriteResult
+
+log = logging.getLogger(__name__)
+
+_FOOTERS_PER_TASK = 100  # Fewer do not repay a task.
+_shipped: weakref.WeakKeyDictionary[Any, tempfile.TemporaryDirectory[str]] = weakref.WeakKeyDictionary()
+
+
+class Rewriter:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._context = target.spark.sparkContext
+
+    @property
+    def parallelism(self) -> int:
+        return int(self._context.defaultParallelism)
+
+    def footers(self, files: Sequence[tuple[str, int]], file_format: str, sort_by: Sequence[str]) -> list[Footer | str]:
+        """For each location and size, the footer, or why the file cannot be used."""
+        if not files:
+            return []
+        found = tasks.NoFastPath("they are ORC") if file_format == "orc" else self._arrow_footers(files, sort_by)
+        if not isinstance(found, tasks.NoFastPath):
+            return found
+        return list(self._target.store.each(lambda file: self._jvm_footer(*file, file_format, str(found)), files))
+
+    def rewrite(self, groups: Sequence[FileGroup], scratch: str) -> list[RewriteResult]:
+        """Write and verify each group's new files under `scratch`."""
+        # The largest go first, so that the last task to start is a short one.
+        fast = sorted((i for i, group in enumerate(groups) if not group.needs_spark), key=lambda i: -groups[i].size)
+        slow = [index for index, group in enumerate(groups) if group.needs_spark]
+        results: dict[int, RewriteResult] = {}
+        if fast:
+            work = self._context.parallelize([groups[index] for index in fast], len(fast))
+            results.update(zip(fast, work.map(partial(tasks.rewrite, scratch=scratch)).collect(), strict=True))
+        if slow:
+            rewriter = SparkRewriter(self._target.catalog.jvm, self._target.store)
+            results.update(zip(slow, rewriter.rewrite([groups[index] for index in slow], scratch), strict=True))
+        return [results[index] for index in range(len(groups))]
+
+    def _arrow_footers(
+        self, files: Sequence[tuple[str, int]], sort_by: Sequence[str]
+    ) -> list[Footer | str] | tasks.NoFastPath:
+        self._ship_engine()
+        size = max(_FOOTERS_PER_TASK, -(-len(files) // self.parallelism))
+        shares = [files[start : start + size] for start in range(0, len(files), size)]
+        try:
+            work = self._context.parallelize(shares, len(shares))
+            answers = work.map(partial(tasks.read_footers, sort_by=sort_by)).collect()
+        except (PySparkException, Py4JJavaError) as error:
+            return tasks.NoFastPath(f"Python tasks fail on the executors: {describe(error)}")
+        footers: list[Footer | str] = []
+        for answer in answers:
+            if isinstance(answer, tasks.NoFastPath):
+                return answer
+            footers += answer
+        return footers
+
+    def _jvm_footer(self, location: str, size: int, file_format: str, reason: str) -> Footer | str:
+        try:
+            return read_physical(self._target.catalog.jvm, location, file_format, size, reason).footer
+        except Encrypted as error:
+            return str(error)
+        except (PySparkException, Py4JJavaError) as error:
+            return f"its footer cannot be read: {describe(error)}"
+
+    def _ship_engine(self) -> None:
+        """Give the executors this package, which a session made by the caller has not."""
+        if self._context not in _shipped:
+            _shipped[self._context] = directory = tempfile.TemporaryDirectory()
+            bundle = Path(directory.name, f"airflow-layout-{uuid.uuid4().hex[:8]}.zip")
+            write_bundle(bundle)
+            self._context.addPyFile(str(bundle))

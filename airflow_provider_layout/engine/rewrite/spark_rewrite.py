@@ -1,0 +1,101 @@
+"""Rewrites file groups with Spark's own reader and writer, and verifies them by fingerprint."""
+
+from __future__ import annotations
+
+import uuid
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import reduce
+
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from airflow_provider_layout.engine.jvm import Jvm
+from airflow_provider_layout.engine.rewrite import fingerprint
+from airflow_provider_layout.engine.rewrite.jvm_footer import read_physical
+from airflow_provider_layout.engine.rewrite.spark_recipe import Irreproducible, Recipe
+from airflow_provider_layout.engine.storage import Store
+from airflow_provider_layout.model.errors import describe
+from airflow_provider_layout.model.names import quote
+from airflow_provider_layout.model.rewriting import FileGroup, NotRewritten, Output, RewriteResult, Rewritten
+from airflow_provider_layout.planning.files import data_files
+
+_GROUP = "layoutfilegroup"
+_GROUPS_PER_JOB = 64  # Planning a union takes time that grows faster than its width.
+
+
+class SparkRewriter:
+    def __init__(self, jvm: Jvm, store: Store) -> None:
+        self._jvm = jvm
+        self._store = store
+
+    def rewrite(self, groups: Sequence[FileGroup], scratch: str) -> list[RewriteResult]:
+        """Groups that are read and written alike share a job."""
+        alike: dict[object, list[int]] = defaultdict(list)
+        for index, group in enumerate(groups):
+            alike[group.format, group.inputs[0].footer.kind, group.codec, str(group.bloom_columns)].append(index)
+        results: dict[int, RewriteResult] = {}
+        for indexes in alike.values():
+            for start in range(0, len(indexes), _GROUPS_PER_JOB):
+                job = indexes[start : start + _GROUPS_PER_JOB]
+                results.update(zip(job, self._isolating([groups[index] for index in job], scratch), strict=True))
+        return [results[index] for index in range(len(groups))]
+
+    def _isolating(self, groups: Sequence[FileGroup], scratch: str) -> list[RewriteResult]:
+        """One bad file fails a whole job. Halving finds it, and lets the other groups through."""
+        try:
+            return self._run(groups, f"{scratch}/{uuid.uuid4().hex}")
+        except (Irreproducible, PySparkException, Py4JJavaError) as error:
+            declined = isinstance(error, Irreproducible) or "READ_ANCIENT_DATETIME" in str(error)
+            if len(groups) == 1 or (declined and groups[0].format == "parquet" and isinstance(error, Irreproducible)):
+                return [NotRewritten(describe(error), failed=not declined)] * len(groups)
+        middle = len(groups) // 2
+        return self._isolating(groups[:middle], scratch) + self._isolating(groups[middle:], scratch)
+
+    def _run(self, groups: Sequence[FileGroup], directory: str) -> list[RewriteResult]:
+        recipe = Recipe.of(self._jvm, groups[0])
+        recipe.require_whole_microseconds([location for group in groups for location in group.locations])
+        inputs = [recipe.read(group.locations).withColumn(_GROUP, F.lit(i)) for i, group in enumerate(groups)]
+        rows = _union([_arranged(frame, group) for frame, group in zip(inputs, groups, strict=True)])
+        rows.write.format(recipe.format).options(**recipe.write_options(groups[0])).partitionBy(_GROUP).save(directory)
+
+        written = [self._outputs(f"{directory}/{_GROUP}={index}", group) for index, group in enumerate(groups)]
+        locations = [output.location for outputs in written for output in outputs]
+        if not locations:
+            return [Rewritten(()) if group.rows == 0 else NotRewritten("Spark wrote no rows") for group in groups]
+        recipe.require_same_types(read_physical(self._jvm, locations[0], recipe.format, 0, ""))
+        index = F.regexp_extract("_metadata.file_path", rf".*/{_GROUP}(?:=|%3D)(\d+)/", 1).cast("int")
+        before = _fingerprints(_union(inputs), F.col(_GROUP), recipe)
+        after = _fingerprints(recipe.read(locations), index, recipe)
+        return [
+            Rewritten(outputs)
+            if before.get(index) == after.get(index) and after.get(index, (0,))[0] == group.rows
+            else NotRewritten("the new files failed verification: their fingerprint is not that of the old files")
+            for index, (group, outputs) in enumerate(zip(groups, written, strict=True))
+        ]
+
+    def _outputs(self, directory: str, group: FileGroup) -> tuple[Output, ...]:
+        names = sorted(entry.name for entry in data_files(self._store.list_if_there(directory)))
+        for name in names:
+            self._store.sync(f"{directory}/{name}")
+        return tuple(Output(f"{directory}/{name}", group.bucket) for name in names)
+
+
+def _arranged(rows: DataFrame, group: FileGroup) -> DataFrame:
+    """One Spark partition for each file to write, in order."""
+    names = {name.lower(): name for name in rows.columns}
+    keys = [quote(names[name.lower()]) for name in group.sort_by if name.lower() in names]
+    rows = rows.repartitionByRange(group.ranges, *keys) if keys and group.ranges > 1 else rows.coalesce(1)
+    return rows.sortWithinPartitions(*keys) if keys else rows
+
+
+def _fingerprints(rows: DataFrame, key: Column, recipe: Recipe) -> dict[int, tuple[int, ...]]:
+    hashed = rows.select(key.alias("key"), fingerprint.row_hash(recipe.schema).alias("hash"))
+    found = hashed.groupBy("key").agg(*fingerprint.aggregates(F.col("hash"))).collect()
+    return {row[0]: tuple(row[1:]) for row in found}
+
+
+def _union(frames: Sequence[DataFrame]) -> DataFrame:
+    return reduce(lambda left, right: left.union(right), frames)

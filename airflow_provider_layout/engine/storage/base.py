@@ -1,0 +1,106 @@
+"""What the commit asks of a file system."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from airflow_provider_layout.model.table import Entry, File, is_within
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Store(ABC):
+    """One file system. Every failure is an `OSError`, and `FileNotFoundError` means just that.
+
+    Only `make_directory` creates a directory. The commit relies on this twice: a move never brings back a
+    partition that an overwrite has just deleted, and removing a directory stops a paused run's late move.
+    """
+
+    root: str
+    """Scheme and authority, with no slash at the end."""
+    threads = 1
+    """How many calls are worth making at once."""
+
+    @abstractmethod
+    def canonical(self, location: str) -> str:
+        """The one spelling of a location. One on another file system is returned as it is."""
+
+    @abstractmethod
+    def list(self, directory: str) -> list[Entry]:
+        """Everything in a directory but checksum files, which belong to their files."""
+
+    @abstractmethod
+    def stat(self, location: str) -> Entry | None: ...
+
+    @abstractmethod
+    def read(self, location: str, limit: int | None = None) -> bytes: ...
+
+    @abstractmethod
+    def create(self, location: str, content: bytes) -> None:
+        """Make a file appear whole. Of two callers, one gets `FileExistsError`."""
+
+    @abstractmethod
+    def touch(self, location: str) -> None: ...
+
+    @abstractmethod
+    def move(self, source: str, target: str) -> None:
+        """Move a file, and never onto another."""
+
+    @abstractmethod
+    def delete(self, location: str) -> None:
+        """Delete a file, if it is there."""
+
+    @abstractmethod
+    def delete_tree(self, directory: str) -> None:
+        """Delete a directory and all in it, if it is there."""
+
+    @abstractmethod
+    def remove_if_empty(self, directory: str) -> bool:
+        """Whether the directory is gone now."""
+
+    @abstractmethod
+    def make_directory(self, directory: str, like: str) -> None:
+        """Make one directory, unless it exists, with the owner, group, mode and ACL of another."""
+
+    @abstractmethod
+    def copy_access(self, location: str, like: str, mtime_ns: int | None = None) -> None:
+        """Give a file another's group, mode and ACL, and its owner where this user may. Also set its time."""
+
+    @abstractmethod
+    def obstacle(self, directory: str, other: str) -> str | None:
+        """Why files cannot be moved between two directories that exist."""
+
+    def sync(self, location: str) -> None:  # noqa: B027
+        """Make a file's bytes, or a directory's entries, outlast a power cut, where they do not already."""
+
+    def holds(self, location: str) -> bool:
+        return is_within(location, self.root)
+
+    def list_if_there(self, directory: str) -> tuple[Entry, ...]:
+        try:
+            return tuple(self.list(directory))
+        except FileNotFoundError:
+            return ()
+
+    def files(self, directory: str) -> dict[str, File] | None:
+        """A directory's entries by name, or None if it is gone."""
+        try:
+            return {entry.name: entry.file for entry in self.list(directory)}
+        except FileNotFoundError:
+            return None
+
+    def walk(self, directory: str) -> Iterable[tuple[str, Entry]]:
+        for entry in self.list_if_there(directory):
+            yield f"{directory}/{entry.name}", entry
+            if entry.is_directory and not entry.is_link:
+                yield from self.walk(f"{directory}/{entry.name}")
+
+    def each(self, call: Callable[[T], R], items: Iterable[T]) -> tuple[R, ...]:
+        if self.threads == 1:
+            return tuple(map(call, items))
+        with ThreadPoolExecutor(self.threads) as pool:
+            return tuple(pool.map(call, items))

@@ -1,0 +1,153 @@
+"""HDFS, and other file systems with an atomic rename, through the Hadoop client in the driver's JVM."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+from py4j.protocol import Py4JJavaError
+from pyspark.sql import SparkSession
+
+from airflow_provider_layout.engine.jvm import Jvm
+from airflow_provider_layout.engine.storage.base import Store
+from airflow_provider_layout.model.errors import describe
+from airflow_provider_layout.model.table import Entry, File, base_name, parent
+
+_OBJECT_STORES = ("s3", "s3a", "s3n", "gs", "wasb", "wasbs", "oss", "cos", "cosn", "obs", "swift")
+_ERRORS = {
+    "FileNotFoundException": FileNotFoundError,
+    "FileAlreadyExistsException": FileExistsError,
+    "AccessControlException": PermissionError,
+    "AccessDeniedException": PermissionError,
+}
+
+
+@contextlib.contextmanager
+def _os_errors() -> Iterator[None]:
+    try:
+        yield
+    except Py4JJavaError as error:
+        raise _ERRORS.get(error.java_exception.getClass().getSimpleName(), OSError)(describe(error)) from error
+
+
+class HadoopStore(Store):
+    threads = 8
+
+    @_os_errors()
+    def __init__(self, spark: SparkSession, location: str) -> None:
+        self._jvm = Jvm(spark)
+        self._path = self._jvm.type("org.apache.hadoop.fs.Path")
+        self._fs = self._path(location).getFileSystem(self._jvm.hadoop_conf)
+        self.root = str(self._fs.makeQualified(self._path("/")).toString()).removesuffix("/")
+
+    def canonical(self, location: str) -> str:
+        try:
+            path = self._fs.makeQualified(self._path(location))
+        except Exception:  # "Wrong FS", which PySpark turns into an error of its own.
+            return location
+        return self.root + str(path.toUri().getPath()).rstrip("/")
+
+    @_os_errors()
+    def list(self, directory: str) -> list[Entry]:
+        return [_entry(status) for status in self._fs.listStatus(self._at(directory))]
+
+    def stat(self, location: str) -> Entry | None:
+        with contextlib.suppress(FileNotFoundError), _os_errors():
+            return _entry(self._fs.getFileStatus(self._at(location)))
+        return None
+
+    @_os_errors()
+    def read(self, location: str, limit: int | None = None) -> bytes:
+        with contextlib.closing(self._fs.open(self._at(location))) as stream:
+            size = limit or self._fs.getFileStatus(self._at(location)).getLen()
+            return bytes(self._jvm.type("org.apache.commons.io.IOUtils").toByteArray(stream, size))
+
+    @_os_errors()
+    def create(self, location: str, content: bytes) -> None:
+        draft = f"{parent(location)}/.{uuid.uuid4().hex}.tmp"
+        directory = self._fs.getFileStatus(self._at(parent(location)))
+        try:
+            with contextlib.closing(self._fs.createFile(self._at(draft)).build()) as stream:
+                stream.write(content)
+            mode = self._jvm.type("org.apache.hadoop.fs.permission.FsPermission")
+            self._fs.setPermission(self._at(draft), mode(f"{directory.getPermission().toShort() & 0o666:03o}"))
+            self.move(draft, location)
+        except BaseException:
+            self.delete(draft)
+            raise
+
+    @_os_errors()
+    def touch(self, location: str) -> None:
+        self._fs.setTimes(self._at(location), int(time.time() * 1000), -1)
+
+    @_os_errors()
+    def move(self, source: str, target: str) -> None:
+        # HDFS refuses both of these itself, atomically. Not every file system does.
+        if self._fs.exists(self._at(target)):
+            raise FileExistsError(f"{target} exists")
+        self._fs.getFileStatus(self._at(parent(target)))
+        if not self._fs.rename(self._at(source), self._at(target)):  # HDFS gives no reason.
+            self._fs.getFileStatus(self._at(source))
+            self._fs.getFileStatus(self._at(parent(target)))
+            if self._fs.exists(self._at(target)):
+                raise FileExistsError(f"{target} exists")
+            raise OSError(f"the file system did not rename {source} to {target}")
+
+    def delete(self, location: str) -> None:
+        self._delete(location, recursive=False)
+
+    def delete_tree(self, directory: str) -> None:
+        self._delete(directory, recursive=True)
+
+    def remove_if_empty(self, directory: str) -> bool:
+        try:
+            self._delete(directory, recursive=False)
+        except OSError:
+            if not self.list_if_there(directory):
+                raise
+            return False
+        return True
+
+    @_os_errors()
+    def make_directory(self, directory: str, like: str) -> None:
+        if not self._fs.exists(self._at(directory)):
+            self._fs.getFileStatus(self._at(parent(directory)))
+            self._fs.mkdirs(self._at(directory), self._fs.getFileStatus(self._at(like)).getPermission())
+            self.copy_access(directory, like)
+
+    @_os_errors()
+    def copy_access(self, location: str, like: str, mtime_ns: int | None = None) -> None:
+        path, model = self._at(location), self._fs.getFileStatus(self._at(like))
+        if mtime_ns is not None:
+            self._fs.setTimes(path, mtime_ns // 10**6, -1)
+        if self._fs.getFileStatus(path).hasAcl():
+            self._fs.removeAcl(path)
+        if model.hasAcl():
+            entries = self._fs.getAclStatus(self._at(like)).getEntries()
+            acls = self._jvm.type("org.apache.hadoop.fs.permission.AclUtil")
+            self._fs.setAcl(path, acls.getAclFromPermAndEntries(model.getPermission(), entries))
+        self._fs.setPermission(path, model.getPermission())
+        for owner, group in ((None, model.getGroup()), (model.getOwner(), None)):
+            with contextlib.suppress(PermissionError), _os_errors():  # Only the superuser gives a file away.
+                self._fs.setOwner(path, owner, group)
+
+    def obstacle(self, directory: str, other: str) -> str | None:
+        if self.root.partition(":")[0] in _OBJECT_STORES:
+            return "object stores have no atomic rename, and are not supported"
+        return None
+
+    @_os_errors()
+    def _delete(self, location: str, *, recursive: bool) -> None:
+        if not self._fs.delete(self._at(location), recursive) and self._fs.exists(self._at(location)):
+            raise OSError(f"the file system did not delete {base_name(location)} from {parent(location)}")
+
+    def _at(self, location: str) -> Any:
+        return self._path(location + "/" if location == self.root else location)
+
+
+def _entry(status: Any) -> Entry:
+    file = File(status.getPath().getName(), status.getLen(), status.getModificationTime() * 10**6)
+    return Entry(file, status.isDirectory(), access=f"{status.getGroup()}:{status.getPermission().toShort():o}")

@@ -1,0 +1,169 @@
+"""Local and mounted disks, through the operating system.
+
+Hadoop's own local file system will not do: its `create` is no lock, and its `rename` makes missing parents.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import re
+import shutil
+import stat
+import sys
+import uuid
+
+from airflow_provider_layout.engine.storage.base import Store
+from airflow_provider_layout.model.table import Entry, File
+
+_ACLS = ("system.posix_acl_access", "system.posix_acl_default")
+
+
+class LocalStore(Store):
+    root = "file:"
+
+    def canonical(self, location: str) -> str:
+        match = re.fullmatch(r"(?:file:(?://(?:localhost)?(?=/))?)?(/.*)", location, re.DOTALL)
+        return self.root + os.path.realpath(match[1]).rstrip("/") if match else location
+
+    def list(self, directory: str) -> list[Entry]:
+        entries = []
+        with os.scandir(local_path(directory)) as scan:
+            for item in scan:
+                if not _is_checksum(item.name):
+                    with contextlib.suppress(FileNotFoundError):  # Gone since, or a link to nothing.
+                        entries.append(_entry(item.name, item.stat(), item.is_symlink()))
+        return entries
+
+    def stat(self, location: str) -> Entry | None:
+        path = local_path(location)
+        try:
+            return _entry(os.path.basename(path), os.stat(path), os.path.islink(path))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def read(self, location: str, limit: int | None = None) -> bytes:
+        with open(local_path(location), "rb") as stream:
+            return stream.read(limit)
+
+    def create(self, location: str, content: bytes) -> None:
+        path = local_path(location)
+        draft = os.path.join(os.path.dirname(path), f".{uuid.uuid4().hex}.tmp")
+        try:
+            with open(draft, "xb") as stream:
+                stream.write(content)
+                stream.flush()
+                # The directory decides who may read; a strict umask must not lock another user's recovery out.
+                os.fchmod(stream.fileno(), os.stat(os.path.dirname(path)).st_mode & 0o666)
+                os.fsync(stream.fileno())
+            os.link(draft, path)
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(draft)
+        _fsync(os.path.dirname(path))
+
+    def touch(self, location: str) -> None:
+        os.utime(local_path(location))
+
+    def move(self, source: str, target: str) -> None:
+        old, new = local_path(source), local_path(target)
+        if os.path.lexists(new):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), new)
+        # The checksum goes first: a file reads well without one, and fails with another file's.
+        with contextlib.suppress(FileNotFoundError):
+            os.rename(_checksum(old), _checksum(new))
+        os.rename(old, new)
+
+    def delete(self, location: str) -> None:
+        for path in (_checksum(local_path(location)), local_path(location)):
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
+
+    def delete_tree(self, directory: str) -> None:
+        while os.path.lexists(local_path(directory)):
+            with contextlib.suppress(FileNotFoundError):  # Someone else took a file meanwhile.
+                shutil.rmtree(local_path(directory))
+
+    def remove_if_empty(self, directory: str) -> bool:
+        path = local_path(directory)
+        try:
+            names = os.listdir(path)
+            if not all(map(_is_checksum, names)):
+                return False
+            for name in names:
+                os.unlink(os.path.join(path, name))
+            os.rmdir(path)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):
+                raise
+        return not os.path.lexists(path)
+
+    def make_directory(self, directory: str, like: str) -> None:
+        try:
+            os.mkdir(local_path(directory), os.stat(local_path(like)).st_mode & 0o777)
+        except FileExistsError:
+            return
+        self.copy_access(directory, like)
+
+    def copy_access(self, location: str, like: str, mtime_ns: int | None = None) -> None:
+        path, model = local_path(location), local_path(like)
+        status = os.stat(model)
+        if mtime_ns is not None:
+            os.utime(path, ns=(mtime_ns, mtime_ns))
+        for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+            with contextlib.suppress(PermissionError):  # Only root gives a file away.
+                os.chown(path, owner, group)
+        _copy_acls(model, path)
+        os.chmod(path, stat.S_IMODE(status.st_mode))
+
+    def obstacle(self, directory: str, other: str) -> str | None:
+        if os.stat(local_path(directory)).st_dev != os.stat(local_path(other)).st_dev:
+            return "they are on different devices"
+        return None
+
+    def sync(self, location: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            _fsync(local_path(location))
+
+
+def local_path(location: str) -> str:
+    return location.removeprefix(LocalStore.root) or "/"
+
+
+def _entry(name: str, status: os.stat_result, is_link: bool) -> Entry:
+    file = File(name, status.st_size, status.st_mtime_ns)
+    return Entry(file, stat.S_ISDIR(status.st_mode), is_link, f"{status.st_gid}:{status.st_mode:o}")
+
+
+def _checksum(path: str) -> str:
+    directory, _, name = path.rpartition("/")
+    return f"{directory}/.{name}.crc"
+
+
+def _is_checksum(name: str) -> bool:
+    return name.startswith(".") and name.endswith(".crc")
+
+
+def _fsync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _copy_acls(model: str, path: str) -> None:
+    if sys.platform != "linux":
+        return
+    try:
+        wanted, inherited = os.listxattr(model), os.listxattr(path)
+    except OSError as error:
+        if error.errno == errno.ENOTSUP:
+            return
+        raise
+    for name in _ACLS:
+        if name in wanted:
+            os.setxattr(path, name, os.getxattr(model, name))
+        elif name in inherited:
+            os.removexattr(path, name)

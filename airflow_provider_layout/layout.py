@@ -1,0 +1,75 @@
+"""The Python door: each operation as a method, on a Spark session that the caller owns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any, cast
+
+from pyspark.sql import SparkSession
+
+from airflow_provider_layout.engine.run import run
+from airflow_provider_layout.model import changes, compaction
+from airflow_provider_layout.model.reports import Report
+from airflow_provider_layout.model.requests import Request, Settings
+
+Partitions = Sequence[Mapping[str, Any] | str] | Mapping[str, Any] | str
+Duration = timedelta | str | float
+
+
+class Layout:
+    """A `table` is a name such as `db.events`, or the URI of a directory. A failure raises `LayoutError`."""
+
+    def __init__(
+        self,
+        spark: SparkSession,
+        *,
+        work_dir: str | None = None,
+        keep_backups: Duration = Settings.keep_backups,
+        lease_wait: Duration = Settings.lease_wait,
+    ) -> None:
+        self._spark = spark
+        self._settings = Settings.parse(locals())
+
+    def run(self, request: Request) -> Report:
+        return run(self._spark, request, self._settings)
+
+    def compact(
+        self,
+        table: str,
+        *,
+        partitions: Partitions | None = None,
+        where: str | None = None,
+        target_file_size: int | str = compaction.TARGET_FILE_SIZE,
+        cluster_by: Sequence[str] | str | None = None,
+        min_age: Duration | None = None,
+        max_bytes: int | str | None = None,
+        max_duration: Duration | None = None,
+        dry_run: bool | str = False,
+    ) -> compaction.CompactReport:
+        """Merge small files."""
+        return cast("compaction.CompactReport", self.run(compaction.CompactRequest.parse(locals())))
+
+    def restore(
+        self, table: str, change_id: str, *, where: str | None = None, dry_run: bool | str = False
+    ) -> changes.RestoreReport:
+        """Undo a change from its backup. Files added since are kept."""
+        return cast("changes.RestoreReport", self.run(changes.RestoreRequest.parse(locals())))
+
+    def recover(self, table: str, *, dry_run: bool | str = False) -> changes.RecoverReport:
+        """Finish or roll back whatever a dead run left, and lift its fences."""
+        return cast("changes.RecoverReport", self.run(changes.RecoverRequest.parse(locals())))
+
+    def expire_backups(
+        self, table: str, *, older_than: Duration | None = None, dry_run: bool | str = False
+    ) -> changes.ExpireBackupsReport:
+        """Delete the backups that are due, or those older than `older_than`."""
+        return cast("changes.ExpireBackupsReport", self.run(changes.ExpireBackupsRequest.parse(locals())))
+
+    def history(self, table: str) -> changes.HistoryReport:
+        """The table's changes, newest first."""
+        return cast("changes.HistoryReport", self.run(changes.HistoryRequest.parse(locals())))
+
+    def status(self, table: str) -> changes.StatusReport:
+        """Fences, the lease and unfinished changes, for a table or a database."""
+        return cast("changes.StatusReport", self.run(changes.StatusRequest.parse(locals())))

@@ -1,0 +1,110 @@
+"""What the planners, the rewriters and the commit hand to each other."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from airflow_provider_layout.model.table import Entry, File, Partition
+
+
+@dataclass(frozen=True)
+class Listing:
+    partition: Partition
+    entries: tuple[Entry, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Footer:
+    """What a data file says about itself."""
+
+    kind: str
+    """Equal for files of the same physical schema, calendar and footer keys."""
+    rows: int
+    data_bytes: int
+    """The file's size without its footer, which merging does away with."""
+    codec: str | None = None
+    bloom_columns: tuple[str, ...] = ()
+    needs_spark: str | None = None
+    """Why pyarrow cannot rewrite it."""
+
+
+@dataclass(frozen=True)
+class Input:
+    file: File
+    footer: Footer
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileGroup:
+    """Files of one directory and one kind that are rewritten together."""
+
+    partition: Partition
+    format: str
+    inputs: tuple[Input, ...]
+    bucket: int | None = None
+    sort_by: tuple[str, ...] = ()
+    ranges: int = 1
+    """How many files to write, each with its own range of `sort_by`."""
+
+    @property
+    def files(self) -> tuple[File, ...]:
+        return tuple(item.file for item in self.inputs)
+
+    @property
+    def locations(self) -> list[str]:
+        return [f"{self.partition.location}/{item.file.name}" for item in self.inputs]
+
+    @property
+    def size(self) -> int:
+        return sum(item.file.size for item in self.inputs)
+
+    @property
+    def rows(self) -> int:
+        return sum(item.footer.rows for item in self.inputs)
+
+    @property
+    def newest(self) -> File:
+        return max(self.files, key=lambda file: file.mtime_ns)
+
+    @property
+    def codec(self) -> str:
+        """The codec of most of the bytes. A Parquet file with no rows has none."""
+        sizes: dict[str, int] = {}
+        for item in self.inputs:
+            if item.footer.codec:
+                sizes[item.footer.codec] = sizes.get(item.footer.codec, 0) + item.file.size
+        return max(sizes, key=sizes.__getitem__, default="snappy")
+
+    @property
+    def bloom_columns(self) -> list[str]:
+        # Any file's, since Spark leaves the filter out of a file whose column fits a dictionary.
+        return sorted({column for item in self.inputs for column in item.footer.bloom_columns})
+
+    @property
+    def needs_spark(self) -> str | None:
+        if self.ranges > 1:
+            return "clustering into several files takes a shuffle"
+        return next((item.footer.needs_spark for item in self.inputs if item.footer.needs_spark), None)
+
+
+@dataclass(frozen=True)
+class Output:
+    location: str
+    bucket: int | None
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    """A group's new files, staged and verified."""
+
+    outputs: tuple[Output, ...]
+
+
+@dataclass(frozen=True)
+class NotRewritten:
+    reason: str
+    failed: bool = True
+    """False when the files are sound, but no rewriter would reproduce them."""
+
+
+RewriteResult = Rewritten | NotRewritten

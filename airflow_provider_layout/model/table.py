@@ -1,0 +1,110 @@
+"""Tables, partitions and files as they were observed.
+
+A location is a Hadoop path, such as `file:/data/a b`: a scheme, then a path that is not percent-encoded.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from airflow_provider_layout.model.names import Spec, partition_name, quote, split_name
+
+
+@dataclass(frozen=True)
+class File:
+    """Two files are the same file when all of these are equal."""
+
+    name: str
+    size: int
+    mtime_ns: int
+    etag: str | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One line of a directory's listing."""
+
+    file: File
+    is_directory: bool = False
+    is_link: bool = False
+    access: str = ""
+    """Group and mode, to be compared with another entry's."""
+
+    @property
+    def name(self) -> str:
+        return self.file.name
+
+    @property
+    def modified(self) -> float:
+        return self.file.mtime_ns / 1e9
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str
+
+
+@dataclass(frozen=True)
+class BucketSpec:
+    num_buckets: int
+    bucket_by: tuple[str, ...]
+    sort_by: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        order = f", sorted by {', '.join(self.sort_by)}" if self.sort_by else ""
+        return f"{self.num_buckets} buckets by {', '.join(self.bucket_by)}{order}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    """A table in the metastore, or a plain directory, of which only the name and the location are known."""
+
+    name: str
+    location: str
+    created: int | None = None
+    """Seconds since the epoch. None for a directory."""
+    format: str | None = None
+    columns: tuple[Column, ...] = ()
+    partition_columns: tuple[Column, ...] = ()
+    buckets: BucketSpec | None = None
+    managed: bool = False
+    hive_serde: bool = False
+    tracks_partitions: bool = False
+    """Whether the metastore, not the directory tree, says which partitions there are."""
+    properties: dict[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def in_metastore(self) -> bool:
+        return self.created is not None
+
+    @property
+    def sql_name(self) -> str:
+        return quote(*split_name(self.name))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Partition:
+    """One directory of data. An unpartitioned table has one, with an empty spec."""
+
+    spec: Spec
+    location: str
+    created: int | None = None
+    format: str | None = None
+    """Set where the metastore gives a partition a format of its own."""
+
+    @property
+    def name(self) -> str:
+        return partition_name(self.spec) or "(whole table)"
+
+
+def parent(location: str) -> str:
+    return location.rpartition("/")[0]
+
+
+def base_name(location: str) -> str:
+    return location.rpartition("/")[2]
+
+
+def is_within(location: str, directory: str) -> bool:
+    return location == directory or location.startswith(directory + "/")

@@ -1,0 +1,63 @@
+"""What the names of files mean, to Spark and to this product."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+
+from airflow_provider_layout.model.table import Entry
+
+FENCE_PREFIX = "LAYOUT-SWAP-IN-PROGRESS-"
+
+_BUCKET_ID = re.compile(r".*_(\d+)(?:\..*)?", re.ASCII)  # Spark's rule: `data_2024.parquet` is in bucket 2024.
+
+
+def is_hidden(name: str) -> bool:
+    """Whether Spark's readers pass over it."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("._COPYING_")
+
+
+def is_fence(name: str) -> bool:
+    return name.startswith(FENCE_PREFIX)
+
+
+def data_files(entries: Iterable[Entry]) -> list[Entry]:
+    return [entry for entry in entries if not (entry.is_directory or is_hidden(entry.name) or is_fence(entry.name))]
+
+
+def bucket_id(name: str) -> int | None:
+    match = _BUCKET_ID.fullmatch(name)
+    return int(match[1]) if match else None
+
+
+def extension(name: str) -> str:
+    """`.parquet` of `a.snappy.parquet`; nothing of `000000_0` or `part-0.c000`."""
+    match = re.search(r"\.[A-Za-z]+$", name)
+    return match[0] if match else ""
+
+
+def fence_names(change_id: str, file_format: str, names: Iterable[str]) -> tuple[str, ...]:
+    """One fence for each extension in play, so that a reader's glob finds one."""
+    extensions = {extension(name) for name in names} - {""} or {f".{file_format}"}
+    return tuple(f"{FENCE_PREFIX}{change_id}{suffix}" for suffix in sorted(extensions))
+
+
+def output_name(stem: str, bucket: int | None, codec: str, like: str) -> str:
+    """A name in Spark's style. It ends as the input `like` does, so that it matches the same globs."""
+    name = stem + ("" if bucket is None else f"_{bucket:05d}") + ".c000"
+    if not extension(like):
+        return name
+    infix = {"uncompressed": "", "gzip": ".gz", "lz4_raw": ".lz4raw"}.get(codec, f".{codec}")
+    return name + infix + extension(like)
+
+
+def cluster_tag(columns: Sequence[str]) -> str:
+    """The part of a file's name that says which columns it was clustered by."""
+    return "-by" + hashlib.sha256("\0".join(columns).lower().encode()).hexdigest()[:8]
+
+
+def clustered_together(names: Iterable[str], columns: Sequence[str]) -> bool:
+    """Whether one change wrote all of these files, clustered by these columns."""
+    matches = [re.match(rf"part-(.+)-\d+-\d+{cluster_tag(columns)}\.", name) for name in names]
+    return all(matches) and len({match[1] for match in matches if match}) == 1

@@ -1,0 +1,40 @@
+"""When two files are of one kind, so that merging them casts nothing and reinterprets nothing."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+
+SPARK_VERSION = "org.apache.spark.version"
+
+
+def parquet_kind(schema: str, keys: Mapping[str, str], int96_writer: str | None) -> str:
+    """`int96_writer` is the footer's `created_by`, if the file has INT96 timestamps.
+
+    Every footer key counts, since some reader may act on it, except the parts known to be harmless.
+    """
+    significant = dict(keys)
+    if version := significant.get(SPARK_VERSION):
+        significant[SPARK_VERSION] = calendar_era(version)
+    if "pandas" in significant:
+        # A default index is stored as its bounds, which pandas ignores when they do not fit the rows.
+        significant["pandas"] = re.sub(r'"stop": \d+|"(pandas_)?version": "[^"]*"', "", significant["pandas"])
+        # This repeats the key above, bounds and all, beside the types that it lists too.
+        significant.pop("ARROW:schema", None)
+    return digest(schema, significant, written_by_parquet_mr(int96_writer or ""))
+
+
+def calendar_era(spark_version: str) -> str:
+    """Spark reads dates from before 3.0, and INT96 from before 3.1, in the Julian calendar. It compares as text."""
+    return "2" if spark_version < "3.0.0" else "3.0" if spark_version < "3.1.0" else "3.1"
+
+
+def written_by_parquet_mr(created_by: str) -> bool:
+    """Hive, Impala and Spark each decide by this whether to shift INT96 timestamps by a time zone."""
+    return created_by.startswith("parquet-mr")
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,60 @@
+"""Recognises what only looks like a plain Parquet or ORC table."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from airflow_provider_layout.model.table import Table
+from airflow_provider_layout.planning.files import extension
+
+REWRITABLE = ("parquet", "orc")
+
+MARKERS = {
+    "_spark_metadata": "the sink of a Spark stream",
+    "_delta_log": "a Delta table",
+    ".hoodie": "a Hudi table",
+}
+"""Entries that give away a directory, and all below it, as one whose files a log lists."""
+
+_ACID = re.compile(r"(delete_)?delta_\d+_\d+.*|base_-?\d+(_v\d+)?|_orc_acid_version")
+_PROVIDERS = {"delta": "a Delta table", "iceberg": "an Iceberg table", "hudi": "a Hudi table", "hoodie": "a Hudi table"}
+_SERDES = {"parquet": "parquet", "orc": "orc", "avro": "avro", "json": "json", "csv": "csv", "lazysimple": "text"}
+
+
+def format_of(provider: str, serde: str | None) -> str:
+    """`parquet`, `orc`, `csv` and so on, from a data source's name or class, or from a Hive SerDe's class."""
+    name = (serde or "unknown" if provider.lower() == "hive" else provider).lower()
+    words = name.split(".")
+    return next((known for word, known in _SERDES.items() if word in words or word in words[-1]), name)
+
+
+def owner_by_metadata(table: Table) -> str | None:
+    """The table format that owns the table's files, as far as the metastore shows."""
+    properties = {key.lower(): value.lower() for key, value in table.properties.items()}
+    if properties.get("transactional") == "true":
+        return "a Hive ACID table"
+    hints = [table.format or "", *(properties.get(key, "") for key in ("table_type", "storage_handler", "inputformat"))]
+    return next((owner for word, owner in _PROVIDERS.items() if any(word in hint for hint in hints)), None)
+
+
+def owner_by_name(name: str) -> str | None:
+    """The table format that a directory belongs to, if it holds an entry of this name."""
+    return MARKERS.get(name) or ("a Hive ACID table" if _ACID.fullmatch(name) else None)
+
+
+def format_by_extension(names: Sequence[str]) -> str | None:
+    aliases = {"parq": "parquet", "pq": "parquet"}
+    found = Counter(aliases.get(suffix, suffix) for name in names if (suffix := extension(name)[1:].lower()))
+    return next((suffix for suffix, _ in found.most_common() if suffix in REWRITABLE), None)
+
+
+def looks_bucketed(names: Sequence[str]) -> bool:
+    """Whether one directory's files are named as Spark or Hive names buckets.
+
+    Spark pads an id to five digits, which tells it from `data_0.parquet`. Hive gives unbucketed files
+    the same names as bucketed ones, but a bucketed table has no others.
+    """
+    by_spark = any(re.fullmatch(r"part-.*_\d{5,6}(\..*)?", name) for name in names)
+    return by_spark or (bool(names) and all(re.match(r"\d{5,6}_\d+", name) for name in names))

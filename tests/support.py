@@ -1,0 +1,143 @@
+"""Tiny tables, Spark's reading of them, and faults to inject."""
+
+import contextlib
+import shutil
+from collections import Counter
+from pathlib import Path
+from unittest import mock
+
+from airflow_provider_layout.engine.commit import lease
+from airflow_provider_layout.engine.storage.local import LocalStore
+
+
+def make_table(spark, name, *, using="parquet", partitions=2, files=3, rows=4, clause=""):
+    """A table (id, v, p) with `files` files of `rows` rows in each partition. Returns its directory."""
+    spark.sql(
+        f"CREATE TABLE {name} (id BIGINT, v STRING, p INT) USING {using}"
+        f" {'PARTITIONED BY (p)' if partitions else ''} {clause}"
+    )
+    width = max(partitions, 1)
+    spark.range(0, files * rows * width, 1, files).selectExpr(
+        "id", "concat('v', id)", f"cast(id % {width} AS int)"
+    ).write.insertInto(name)
+    return root_of(spark, name)
+
+
+def root_of(spark, name):
+    described = spark.sql(f"DESCRIBE EXTENDED {name}").collect()
+    return Path(next(row[1] for row in reversed(described) if row[0] == "Location").removeprefix("file:"))
+
+
+def read(spark, table):
+    """Every row, as a reader that has cached nothing sees it."""
+    if isinstance(table, Path):
+        frame = spark.read.option("mergeSchema", "true").parquet(str(table))
+    else:
+        spark.catalog.refreshTable(table)
+        frame = spark.table(table)
+    return Counter(map(repr, frame.collect()))
+
+
+def data_files(directory):
+    return sorted(path for path in Path(directory).rglob("*") if path.is_file() and path.name[0] not in "._")
+
+
+def fences(directory):
+    return sorted(Path(directory).rglob("LAYOUT-SWAP-IN-PROGRESS-*"))
+
+
+def snapshot(directory):
+    """Each file below a directory, with its size and time."""
+    paths = (path for path in Path(directory).rglob("*") if path.is_file())
+    return {str(path.relative_to(directory)): (path.stat().st_size, path.stat().st_mtime_ns) for path in paths}
+
+
+def work_dir(root):
+    return root.parent / "_layout" / root.name
+
+
+class Saved:
+    """A directory's contents, to go back to."""
+
+    def __init__(self, directory, copy):
+        self._directory, self._copy = directory, copy
+        shutil.rmtree(copy, ignore_errors=True)
+        shutil.copytree(directory, copy)
+
+    def reset(self):
+        shutil.rmtree(self._directory)
+        shutil.copytree(self._copy, self._directory)
+
+
+class Killed(BaseException):
+    """Stands for SIGKILL: from the moment it is raised, the run can do nothing more to storage."""
+
+
+WRITES = ("create", "move", "delete", "delete_tree", "remove_if_empty", "make_directory", "copy_access")
+
+
+class Steps:
+    """Calls `action(step, call)` before each of a run's writes to storage, counted from 0."""
+
+    def __init__(self, action=None, *, methods=WRITES, store=LocalStore):
+        self.calls = []
+        self.dead = False
+        self._action, self._methods, self._store = action, methods, store
+        self._busy = False
+
+    def __enter__(self):
+        self._patches = contextlib.ExitStack()
+        for method in self._methods:
+            self._patches.enter_context(mock.patch.object(self._store, method, self._wrap(method)))
+        return self
+
+    def __exit__(self, kind, *_):
+        self._patches.close()
+        return kind is Killed
+
+    def _wrap(self, method):
+        original = getattr(self._store, method)
+
+        def wrapper(store, *args, **kwargs):
+            if self.dead:
+                raise Killed
+            if not self._busy:  # What the action itself does to storage is no step.
+                self.calls.append(" ".join([method, *(arg for arg in args if isinstance(arg, str))]))
+                self._busy = True
+                try:
+                    if self._action:
+                        self._action(len(self.calls) - 1, self.calls[-1])
+                except Killed:
+                    self.dead = True
+                    raise
+                finally:
+                    self._busy = False
+            return original(store, *args, **kwargs)
+
+        return wrapper
+
+
+def at(when, action, **options):
+    """Run `action` once: before step number `when`, or before the first call whose text holds all of its words."""
+    done = []
+
+    def maybe(step, call):
+        if not done and (step == when if isinstance(when, int) else all(word in call for word in when.split())):
+            done.append(step)
+            action()
+
+    steps = Steps(maybe, **options)
+    steps.fired = done
+    return steps
+
+
+def kill():
+    raise Killed
+
+
+def fail():
+    raise OSError("injected fault")
+
+
+def lapsed_leases():
+    return mock.patch.object(lease, "LAPSE_SECONDS", -1.0)
