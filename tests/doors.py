@@ -1,6 +1,7 @@
 """Fixtures for the operators, the hook and the command. It is a plugin, so that it loads before Airflow does."""
 
 import json
+import logging
 import os
 import shutil
 import subprocess
@@ -21,6 +22,8 @@ def pytest_configure(config):
     config.add_cleanup(lambda: shutil.rmtree(home))
     for name in [name for name in os.environ if name.startswith("AIRFLOW")]:
         del os.environ[name]
+    # Airflow turns on INFO for all, and py4j logs at exit, when pytest's capture is closed.
+    logging.getLogger("py4j").setLevel(logging.WARNING)
     folders = {"examples": ROOT / "dags", "tests": ROOT / "tests/operators/dags"}
     bundle = "airflow.dag_processing.bundles.local.LocalDagBundle"
     os.environ.update(

@@ -73,7 +73,10 @@ def find_binary(name: str, subject: str) -> str:
     """Look on PATH, in SPARK_HOME, then in the pyspark package, for an environment that is not activated."""
     pyspark = find_spec("pyspark")
     homes = [os.environ.get("SPARK_HOME"), os.path.dirname(pyspark.origin) if pyspark and pyspark.origin else None]
-    places = [*os.get_exec_path(), *(os.path.join(home, "bin") for home in homes if home)]
+    bins = [os.path.join(home, "bin") for home in homes if home]
+    # pip's copy of the script beside this interpreter only leads to those, and fails if its path has a space.
+    own = os.path.dirname(sys.executable)
+    places = [place for entry in os.get_exec_path() for place in ([*bins, own] if entry == own else [entry])] + bins
     found = shutil.which(name, path=os.pathsep.join(places))
     if not found:
         raise Refused(subject, f"{name} was not found", "Put it on PATH, set SPARK_HOME, or install pyspark.")

@@ -2,6 +2,7 @@
 
 import base64
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -91,6 +92,18 @@ def test_a_job_that_ends_without_a_report_is_an_error_with_its_last_complaint(fa
     fake_submit.does("print('java.lang.OutOfMemoryError: heap\\n\\tat Some.frame\\nShutting down'); sys.exit(52)")
     error = LayoutHook().run(order()).error
     assert error.cause == "the job ended without a report (exit code 52): java.lang.OutOfMemoryError: heap"
+
+
+def test_an_environment_under_a_path_with_a_space_finds_spark(tmp_path, monkeypatch):
+    scripts = tmp_path / "my env"
+    scripts.mkdir()
+    for name in ("spark-submit", "find-spark-home", "find_spark_home.py"):
+        shutil.copy(Path(sys.executable).with_name(name), scripts)
+    monkeypatch.setattr(sys, "executable", str(scripts / "python"))
+    monkeypatch.setenv("PATH", f"{scripts}{os.pathsep}{os.defpath}")
+    monkeypatch.delenv("SPARK_HOME", raising=False)
+    monkeypatch.setenv("JAVA_HOME", str(tmp_path))  # Getting as far as looking for Java is enough.
+    assert LayoutHook().run(order()).error.cause == "Java is missing or too old"
 
 
 def test_missing_java_is_said_plainly(own_spark, monkeypatch, tmp_path):
