@@ -1,0 +1,1 @@
+"""`make demo`: the example DAGs, through real Airflow and real Spark, on a warehouse in .demo/."""

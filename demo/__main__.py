@@ -1,0 +1,30 @@
+"""Runs the demo's steps.
+
+An embedded metastore admits one JVM at a time, and each start costs seconds. So one Spark prepares every step, then
+Airflow runs their DAGs, then one more Spark shows every result.
+"""
+
+import time
+
+from demo import compaction, stage
+
+STEPS = [compaction]
+"""Each has `prepare(spark) -> before`, `run()` and `show(spark, before)`."""
+
+
+def main():
+    started = time.monotonic()
+    stage.reset()
+    stage.announce("Creating a warehouse on local Spark, and Airflow's database")
+    with stage.migrating_airflow():
+        befores = stage.in_spark([(step.prepare,) for step in STEPS])
+    for step in STEPS:
+        step.run()
+    stage.announce("Measuring again")
+    stage.in_spark([(step.show, before) for step, before in zip(STEPS, befores, strict=True)])
+    stage.announce(f"Done in {time.monotonic() - started:.0f} s. To look around, or to undo a change:")
+    print("  . .demo/activate\n  airflow-layout history demo.events")
+
+
+if __name__ == "__main__":
+    main()
