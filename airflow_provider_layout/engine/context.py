@@ -4,11 +4,24 @@ from __future__ import annotations
 
 import shlex
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from pyspark.sql import SparkSession
 
+from airflow_provider_layout.model.changes import RestoreReport, RestoreRequest
 from airflow_provider_layout.model.requests import Settings
+
+
+@dataclass(frozen=True)
+class Procedure:
+    """How a change that also alters the metastore is recovered and undone. Swaps alone need none."""
+
+    recover: Callable[[Any, Any], bool]
+    """Takes the workspace and the change, once its swaps are settled. False leaves the change unfinished."""
+    restore: Callable[[Any, Any, RestoreRequest], RestoreReport]
+    """Takes the workspace, the change and the request. It finishes the workspace, as an operation does."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +30,7 @@ class Context:
     settings: Settings
     task: str | None = None
     """The Airflow task that runs this, for the lease and the history."""
+    procedures: Mapping[str, Procedure] = field(default_factory=dict)
     started: float = field(default_factory=time.monotonic)
 
     def elapsed(self) -> float:

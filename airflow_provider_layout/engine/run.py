@@ -10,7 +10,7 @@ from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from airflow_provider_layout.engine.context import Context
+from airflow_provider_layout.engine.context import Context, Procedure
 from airflow_provider_layout.engine.operations import compact, expire, history, recover, restore, status
 from airflow_provider_layout.model.errors import LayoutError, Refused, describe
 from airflow_provider_layout.model.reports import Report
@@ -29,6 +29,7 @@ _OPERATIONS: dict[str, Callable[[Context, Any], Report]] = {
         status.status,
     )
 }
+_PROCEDURES: dict[str, Procedure] = {}
 
 
 def run(spark: SparkSession, request: Request, settings: Settings, task: str | None = None) -> Report:
@@ -36,7 +37,7 @@ def run(spark: SparkSession, request: Request, settings: Settings, task: str | N
         cause = f"{request.operation} cannot run over Spark Connect, which gives no access to files"
         raise Refused(request.subject, cause, "Use a classic session, or a connection of type spark.")
     try:
-        report = _OPERATIONS[request.operation](Context(spark, settings, task), request)
+        report = _OPERATIONS[request.operation](Context(spark, settings, task, _PROCEDURES), request)
     except (OSError, Py4JError, PySparkException) as error:
         remedy = "No row is lost, and the next run recovers what this one left. Mend the cause and run again."
         raise LayoutError(request.subject, describe(error), remedy) from error

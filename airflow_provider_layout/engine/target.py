@@ -67,6 +67,10 @@ class Target:
             by_location.setdefault(location, dataclasses.replace(partition, location=location))
         return list(by_location.values())
 
+    def require_directory(self) -> None:
+        if not self.table.in_metastore and not ((entry := self.store.stat(self.table.location)) and entry.is_directory):
+            raise Refused(self.table.name, "there is no such directory", "Check the path.")
+
     def require_plain(self) -> None:
         """Refuse a table whose files some other format keeps a list of, however deep in it the location is."""
         self.refuse_if_owned(formats.owner_by_metadata(self.table))
@@ -111,8 +115,7 @@ class Target:
         root = self.table.location
         if self.table.in_metastore and not self.table.partition_columns:
             return [Partition(spec={}, location=root)]
-        if not self.table.in_metastore and not ((entry := self.store.stat(root)) and entry.is_directory):
-            raise Refused(self.table.name, "there is no such directory", "Check the path.")
+        self.require_directory()
         names = {column.name.lower(): column.name for column in self.table.partition_columns}
         found, level = [], [Partition(spec={}, location=root)]
         while level:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -54,4 +55,6 @@ def describe(error: BaseException) -> str:
     causes = [line.removeprefix("Caused by: ") for line in lines if line.startswith("Caused by: ")]
     # py4j opens with a line that says only which Java method failed.
     rest = [line for line in lines if not line.startswith("An error occurred while calling")]
-    return (causes[-1:] or rest or [type(error).__name__])[0][:500]
+    text = (causes[-1:] or rest or [type(error).__name__])[0][:500]
+    file = re.search(r"error while reading file (\S+?)\.?\s", str(error))
+    return f"{file[1]} cannot be read: {text}" if file else text

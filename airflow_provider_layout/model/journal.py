@@ -24,6 +24,8 @@ class Header:
     started: float
     keep_seconds: float
     task: str | None
+    procedure: str | None = None
+    """Names the code that recovers and undoes the change, if it is more than swaps."""
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ class Footer:
     """The file's size without its footer, which merging does away with."""
     codec: str | None = None
     bloom_columns: tuple[str, ...] = ()
+    delta_encoded: bool = False
     needs_spark: str | None = None
     """Why pyarrow cannot rewrite it."""
 

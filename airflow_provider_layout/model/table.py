@@ -9,6 +9,9 @@ from dataclasses import dataclass, field
 
 from airflow_provider_layout.model.names import Spec, partition_name, quote, split_name
 
+REBUCKETING = "airflow.layout.rebucketing"
+"""A table property that holds the change's id for as long as a rebucket has the table unbucketed."""
+
 
 @dataclass(frozen=True)
 class File:

@@ -6,6 +6,7 @@
     <change>.<swap>.reversal.json   a swap that could not finish is being put back
     <change>.<batch>.result.json    what became of each swap
     <change>.<batch>.lifted.json    its fences are gone
+    <change>.altered.json           it has altered the metastore, or is about to, and can be undone
     <change>.end.json               closes the change, with its report
     <change>.expired.json           its backup is being deleted, or has been
 
@@ -29,6 +30,7 @@ from airflow_provider_layout.model.journal import FORMAT, End, Header, Intent, O
 
 T = TypeVar("T")
 
+ALTERED = "altered"
 _ID_TIME = "%Y%m%d-%H%M%S"
 _RECORD = re.compile(r"(\d{8}-\d{6}-[0-9a-f]{6})\.(.+)\.json")
 

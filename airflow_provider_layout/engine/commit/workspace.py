@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from airflow_provider_layout.engine.commit import backups
 from airflow_provider_layout.engine.commit.batch import Batch
-from airflow_provider_layout.engine.commit.journal import Change, next_change_id, read_journal
+from airflow_provider_layout.engine.commit.journal import ALTERED, Change, next_change_id, read_journal
 from airflow_provider_layout.engine.commit.lease import Lease
 from airflow_provider_layout.engine.commit.statistics import update_statistics
 from airflow_provider_layout.engine.commit.workdir import WorkDir
@@ -65,6 +65,8 @@ class Workspace:
     def open(cls, context: Context, target: Target, operation: str, *, dry_run: bool) -> Iterator[Workspace]:
         """Take the lease and recover what earlier runs left. A dry run only reads the journal."""
         self = cls(context, target, operation, dry_run=dry_run)
+        if not self.work.exists():
+            target.require_directory()
         if dry_run:
             self.changes = read_journal(self.work)
             self.recovered = [change.id for change in self.changes if change.unfinished and self.owns(change)]
@@ -77,8 +79,8 @@ class Workspace:
             for change in self.changes:
                 if change.unfinished and self.owns(change):
                     log.info("Recovering change %s", change.id)
-                    self._recover(change, "recovered")
-                    self.recovered.append(change.id)
+                    if self._recover(change, "recovered"):
+                        self.recovered.append(change.id)
             try:
                 yield self
             except BaseException:
@@ -94,6 +96,9 @@ class Workspace:
     @property
     def change(self) -> Change:
         """This run's change. It enters the journal when first asked for, so an idle run leaves no trace."""
+        return self.begin()
+
+    def begin(self, procedure: str | None = None) -> Change:
         if self._change is None:
             table, change_id = self.target.table, next_change_id(self.changes)
             header = Header(
@@ -106,6 +111,7 @@ class Workspace:
                 started=time.time(),
                 keep_seconds=self.context.settings.keep_backups.total_seconds(),
                 task=self.context.task,
+                procedure=procedure,
             )
             change = Change(self.work, change_id, set())
             change.write("header", header)
@@ -168,6 +174,7 @@ class Workspace:
     def finish(self, report: R, *, failed: bool = False) -> R:
         """Close this run's change, and complete its report."""
         changed = any(outcome.state is State.COMMITTED for _, outcome in self._results)
+        changed |= self._change is not None and self._change.has(ALTERED)
         if self._dry_run and self.recovered:
             self.warnings.append(f"A real run would first recover {', '.join(self.recovered)}.")
         report = dataclasses.replace(
@@ -198,12 +205,16 @@ class Workspace:
         except Exception as error:
             log.warning("Change %s is left to the next run: %s", self.change.id, describe(error))
 
-    def _recover(self, change: Change, state: str) -> None:
+    def _recover(self, change: Change, state: str) -> bool:
+        """Whether the change could be closed."""
         for number in change.open_batches:
             swaps = change.read(f"{number}.intent", Intent).swaps
             for swap, outcome in zip(swaps, Batch(change, self.lease, number, swaps).recover(), strict=True):
                 self.outcomes.append(Note(swap.partition.name, outcome.reason or "the swap was finished"))
+        if (name := change.header.procedure) and not self.context.procedures[name].recover(self, change):
+            return False
         self._close(change, list(change.results()), state, None)
+        return True
 
     def _close(
         self, change: Change, results: Sequence[tuple[Swap, Outcome]], state: str, report: ChangeReport | None
@@ -216,7 +227,11 @@ class Workspace:
             self.target.refresh()
         store = self.work.store
         store.delete_tree(self.work.staging(change.id))
-        has_backup = bool(committed) or any(store.files(s.backup) or store.files(s.withdrawn) for s, _ in results)
+        has_backup = (
+            change.has(ALTERED)
+            or bool(committed)
+            or any(store.files(s.backup) or store.files(s.withdrawn) for s, _ in results)
+        )
         if not has_backup:
             store.delete_tree(self.work.backup(change.id))
         end = End(

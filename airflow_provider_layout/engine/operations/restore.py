@@ -27,6 +27,8 @@ def restore(context: Context, request: RestoreRequest) -> RestoreReport:
     target.require_plain()
     with Workspace.open(context, target, request.operation, dry_run=request.dry_run) as workspace:
         change = _undoable(workspace, request.change_id)
+        if procedure := change.header.procedure:
+            return context.procedures[procedure].restore(workspace, change, request)
         stager = Stager(workspace)
         undos, already, refused = _plan(workspace, stager, change, request.where)
         done = undos if request.dry_run else _commit(workspace, stager, undos)
@@ -70,7 +72,7 @@ def _undoable(workspace: Workspace, change_id: str) -> Change:
         raise Refused(table.name, f"the backup of change {change_id} has expired", history)
     if not change.unfinished and backups.backup_until(change) is None:
         raise Refused(table.name, f"change {change_id} changed nothing", history)
-    if (then := change.header.buckets) != table.buckets:
+    if not change.header.procedure and (then := change.header.buckets) != table.buckets:
         cause = f"it had {then or 'no buckets'} at change {change_id}, so the old files may not fit it now"
         raise Refused(table.name, cause, "Name the table, not its path, and undo later changes first.")
     return change

@@ -92,12 +92,13 @@ def _read_metadata(location: str, size: int) -> Any:
 
 
 def _footer(metadata: Any, size: int, kind: str, needs_spark: str | None) -> Footer:
-    codec = None
+    codec, delta_encoded = None, False
     blooms: tuple[str, ...] = ()
     if metadata.num_row_groups and metadata.num_columns:
         chunks = list(map(metadata.row_group(0).column, range(metadata.num_columns)))
         codec = chunks[0].compression.lower()
         blooms = tuple(chunk.path_in_schema for chunk in chunks if chunk.bloom_filter_offset)
+        delta_encoded = any("DELTA_BYTE_ARRAY" in chunk.encodings for chunk in chunks)
         # pyarrow calls the raw LZ4 codec LZ4, and has no name for Hadoop's framed one.
         codec = {"lz4": "lz4_raw", "unknown": "lz4"}.get(codec, codec)
         if codec not in _CODECS:
@@ -108,6 +109,7 @@ def _footer(metadata: Any, size: int, kind: str, needs_spark: str | None) -> Foo
         data_bytes=size - metadata.serialized_size,
         codec=codec,
         bloom_columns=blooms,
+        delta_encoded=delta_encoded,
         needs_spark=needs_spark,
     )
 

@@ -44,6 +44,7 @@ def _parquet(jvm: Jvm, path: Any, size: int, needs_spark: str) -> Physical:
             data_bytes=size,
             codec=chunks[0].getCodec().name().lower() if chunks else None,
             bloom_columns=tuple(c.getPath().toDotString() for c in chunks if c.getBloomFilterOffset() > 0),
+            delta_encoded="DELTA_BYTE_ARRAY" in blocks.toString(),
             needs_spark=needs_spark,
         )
     return Physical(footer, schema, keys)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
@@ -50,11 +51,15 @@ class Recipe:
     physical: Physical
 
     @classmethod
-    def of(cls, jvm: Jvm, group: FileGroup) -> Recipe:
+    def of(cls, jvm: Jvm, groups: Sequence[FileGroup]) -> Recipe:
+        group = groups[0]
         physical = read_physical(jvm, group.locations[0], group.format, 0, "")
         if foreign := sorted(key for key in physical.keys if not _HARMLESS_KEYS.fullmatch(key)):
             raise Irreproducible(f"Spark would drop the footer key {foreign[0]}")
         session = jvm.session_with(_SESSION | (_parquet_settings(physical) if group.format == "parquet" else {}))
+        if any(item.footer.delta_encoded for each in groups for item in each.inputs):
+            # Spark's vectorised reader can garble such strings, and would do so again for the fingerprint.
+            session.conf.set("spark.sql.parquet.enableVectorizedReader", "false")
         schema = _reader(session, group.format).load(group.locations[0]).schema
         return cls(session, group.format, schema, physical)
 
@@ -116,9 +121,11 @@ def _parquet_settings(physical: Physical) -> dict[str, str]:
 def _comparable(schema: str) -> list[str]:
     """A schema's fields, without what Spark may change harmlessly.
 
-    It makes required fields optional, leaves out annotations that repeat the type, and shreds variants anew.
+    It makes required fields optional, which adds a level to a list in the legacy format. It leaves out
+    annotations that repeat the type, and shreds variants anew.
     """
+    schema = re.sub(r"repeated group bag \{\s*optional (?=\w+(\(\d+\))? array\b)", "repeated ", schema)
     schema = re.sub(r"(?ms)^( *)(\w+ group [^\n]*\(VARIANT[^\n]*)\n.*?^\1}", r"\2", schema)
     schema = re.sub(r"(int(32|64) .*) \(INTEGER\(\2,true\)\)", r"\1", schema)
     fields = schema.splitlines() if "\n" in schema else schema.removeprefix("struct<").removesuffix(">").split(",")
-    return [re.sub(r"^(required|optional) ", "", field.strip(" ;{")) for field in fields]
+    return [re.sub(r"^(required|optional) ", "", field.strip(" ;{")) for field in fields if field.strip() != "}"]

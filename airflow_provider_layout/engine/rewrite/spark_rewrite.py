@@ -55,16 +55,20 @@ class SparkRewriter:
         return self._isolating(groups[:middle], scratch) + self._isolating(groups[middle:], scratch)
 
     def _run(self, groups: Sequence[FileGroup], directory: str) -> list[RewriteResult]:
-        recipe = Recipe.of(self._jvm, groups[0])
+        recipe = Recipe.of(self._jvm, groups)
         recipe.require_whole_microseconds([location for group in groups for location in group.locations])
         inputs = [recipe.read(group.locations).withColumn(_GROUP, F.lit(i)) for i, group in enumerate(groups)]
         rows = _union([_arranged(frame, group) for frame, group in zip(inputs, groups, strict=True)])
         rows.write.format(recipe.format).options(**recipe.write_options(groups[0])).partitionBy(_GROUP).save(directory)
+        for index, group in enumerate(groups):
+            if not group.rows:  # A file with no rows still tells a reader the schema.
+                writer = recipe.read(group.locations).coalesce(1).write.format(recipe.format)
+                writer.save(f"{directory}/{_GROUP}={index}", **recipe.write_options(group))
 
         written = [self._outputs(f"{directory}/{_GROUP}={index}", group) for index, group in enumerate(groups)]
         locations = [output.location for outputs in written for output in outputs]
         if not locations:
-            return [Rewritten(()) if group.rows == 0 else NotRewritten("Spark wrote no rows") for group in groups]
+            return [NotRewritten("Spark wrote no file")] * len(groups)
         recipe.require_same_types(read_physical(self._jvm, locations[0], recipe.format, 0, ""))
         index = F.regexp_extract("_metadata.file_path", rf".*/{_GROUP}(?:=|%3D)(\d+)/", 1).cast("int")
         before = _fingerprints(_union(inputs), F.col(_GROUP), recipe)

@@ -1,0 +1,372 @@
+"""What is in the files survives a rewrite, whoever wrote them."""
+
+import contextlib
+import datetime as dt
+import random
+import shutil
+from collections import Counter
+
+import duckdb
+import pandas as pd
+import pyarrow as pa
+import pyarrow.orc
+import pyarrow.parquet as pq
+import pyarrow.parquet.encryption as encryption
+import pytest
+
+from airflow_provider_layout.engine.rewrite import rewriter, tasks
+from tests.support import data_files, make_table, read, snapshot
+
+
+@pytest.fixture(params=["pyarrow", "spark"])
+def path(request, monkeypatch):
+    """Runs a test on each rewrite path."""
+    if request.param == "spark":
+        monkeypatch.setattr(rewriter.Rewriter, "_arrow_footers", lambda *_: tasks.NoFastPath("the test says so"))
+    return request.param
+
+
+@contextlib.contextmanager
+def settings(spark, **values):
+    keys = {f"spark.sql.{key.replace('__', '.')}": value for key, value in values.items()}
+    before = {key: spark.conf.get(key) for key in keys}
+    for key, value in keys.items():
+        spark.conf.set(key, value)
+    yield
+    for key, value in before.items():
+        spark.conf.set(key, value)
+
+
+def write(spark, root, *columns, file_format="parquet", rows=6, **options):
+    frame = spark.range(0, rows, 1, 2).selectExpr(*columns)
+    frame.write.mode("append").format(file_format).options(**options).save(str(root))
+
+
+def as_text(spark, root, file_format="parquet"):
+    """Spark's reading, printed by Spark: Python's own dates would hide a shift."""
+    frame = spark.read.format(file_format).load(str(root))
+    return frame.dtypes, Counter(map(tuple, frame.selectExpr("cast(struct(*) AS string)").collect()))
+
+
+def paths(report):
+    return [rewrite.path for rewrite in report.rewrites]
+
+
+def test_a_column_that_other_files_and_the_metastore_lack_is_kept(spark, layout, name, path):
+    root = make_table(spark, name, partitions=0)
+    write(spark, root, "id", "'x' AS v", "0 AS p", "id * 2 AS extra")
+    before = read(spark, root)
+
+    report = layout.compact(name)
+
+    assert (read(spark, root), len(data_files(root)), paths(report)) == (before, 2, [path])
+
+
+ANCIENT = [
+    "timestamp'1000-03-01 01:02:03.000004' AS early",
+    "timestamp'9999-12-31 23:59:59.999999' AS late",
+    "array(timestamp'1969-12-31 23:59:59.999999') AS nested",
+    "date'1000-03-01' AS day",
+]
+
+
+@pytest.mark.parametrize("timestamps", ["INT96", "TIMESTAMP_MICROS"])
+def test_far_years_and_both_calendars_read_the_same(spark, layout, tmp_path, path, timestamps):
+    for mode in ("LEGACY", "CORRECTED"):
+        with settings(
+            spark,
+            parquet__datetimeRebaseModeInWrite=mode,
+            parquet__int96RebaseModeInWrite=mode,
+            parquet__outputTimestampType=timestamps,
+            session__timeZone="America/Los_Angeles",
+        ):
+            write(spark, root := tmp_path / "t", *ANCIENT)
+    before, raw = as_text(spark, root), Counter(duckdb.sql(f"SELECT t::text FROM '{root}/*.parquet' t").fetchall())
+
+    report = layout.compact(str(root))
+
+    assert (as_text(spark, root), len(data_files(root)), paths(report)) == (before, 2, [path])
+    assert Counter(duckdb.sql(f"SELECT t::text FROM '{root}/*.parquet' t").fetchall()) == raw
+
+
+def test_far_years_in_orc_read_the_same(spark, layout, tmp_path):
+    write(spark, root := tmp_path / "t", *ANCIENT, "timestamp_ntz'2020-01-01 00:00:00' AS wall", file_format="orc")
+    before = as_text(spark, root, "orc")
+
+    assert layout.compact(str(root)).files_after == 1
+    assert as_text(spark, root, "orc") == before
+
+
+def test_int96_is_shifted_for_the_same_files_as_before(spark, layout, tmp_path):
+    """Spark, Hive and Impala all look at the writer's name to decide whether INT96 needs a time zone applied."""
+    write(spark, root := tmp_path / "t", "timestamp'2020-01-01 00:00:00' AS ts")
+    for index in range(2):
+        rows = pa.table({"ts": [dt.datetime(2021, 1, 1)]})
+        pq.write_table(rows, root / f"{index}.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+
+    with settings(spark, parquet__int96TimestampConversion="true", session__timeZone="Asia/Tokyo"):
+        before = as_text(spark, root)
+        assert layout.compact(str(root)).files_after == 2
+        assert as_text(spark, root) == before
+
+
+def hive_style(file, nanos, unit="ns"):
+    rows = pa.table({"ts": pa.array(nanos, pa.timestamp(unit))})
+    pq.write_table(rows, file, use_deprecated_int96_timestamps=True, store_schema=False)
+
+
+def test_the_nanoseconds_that_hive_and_impala_write_are_kept(layout, tmp_path):
+    (root := tmp_path / "t").mkdir()
+    hive_style(root / "a_data.0.parq", [1_600_000_000_123_456_789, None])
+    hive_style(root / "b_data.0.parq", [-1])
+
+    layout.compact(str(root))
+
+    (file,) = data_files(root)
+    assert file.suffix == ".parq"
+    assert Counter(pq.read_table(file)["ts"].cast("int64").to_pylist()) == {
+        1_600_000_000_123_456_789: 1,
+        None: 1,
+        -1: 1,
+    }
+
+
+def test_nanoseconds_beside_far_years_are_left_alone(layout, tmp_path, path):
+    (root := tmp_path / "t").mkdir()
+    hive_style(root / "a.parquet", [1_600_000_000_123_456_789])
+    hive_style(root / "b.parquet", [253_402_300_799_000_000], "us")
+    files = snapshot(root)
+
+    report = layout.compact(str(root))
+
+    assert snapshot(root) == files
+    assert ["nanoseconds" in note.reason for note in report.left_alone] == [True, True]
+
+
+@pytest.mark.parametrize(("nanos", "files"), [(123_456_789, 2), (123_456_000, 1)])
+def test_another_engines_orc_is_rewritten_unless_nanoseconds_would_be_cut(layout, tmp_path, nanos, files):
+    (root := tmp_path / "t").mkdir()
+    rows = pa.table({"ts": pa.array([1_600_000_000 * 10**9 + nanos], pa.timestamp("ns"))})
+    for name in "ab":
+        pyarrow.orc.write_table(rows, root / name)
+
+    layout.compact(str(root))
+
+    assert len(data_files(root)) == files
+    assert pa.concat_tables(map(pyarrow.orc.read_table, data_files(root))) == pa.concat_tables([rows, rows])
+
+
+def test_each_engine_reads_what_it_read_before(spark, layout, name):
+    root = make_table(spark, name, partitions=0)
+    for n in range(2):
+        frame = pd.DataFrame({"id": range(n + 1), "v": pd.Categorical([f"c{n}"] * (n + 1)), "p": n}).astype(
+            {"p": "int32"}
+        )
+        frame.to_parquet(root / f"pandas-{n}.parquet")
+        duckdb.sql(f"COPY (SELECT {n}::BIGINT id, 'duck' v, 1 p) TO '{root}/data_{n}.parquet'")
+    with settings(spark, hive__convertMetastoreParquet="false"):
+        spark.sql(f"CREATE TABLE {name}_hive (id BIGINT, v STRING, p INT) STORED AS PARQUET LOCATION '{root}'")
+        spark.range(0, 4, 1, 2).selectExpr("id", "'hive'", "2").write.insertInto(f"{name}_hive")
+
+    def readings():
+        with settings(spark, hive__convertMetastoreParquet="false"):
+            by_hive = read(spark, f"{name}_hive")
+        by_pandas = pd.concat(pd.read_parquet(file) for file in root.glob("*.parquet"))
+        by_duckdb = duckdb.sql(f"SELECT * FROM '{root}/*.parquet'").fetchall()
+        return read(spark, name), by_hive, Counter(by_duckdb), Counter(by_pandas.itertuples(index=False))
+
+    before = readings()
+    report = layout.compact(name)
+
+    assert readings() == before
+    assert (report.files_before, report.files_after, paths(report)) == (9, 4, ["pyarrow"])
+
+
+RICH = [
+    "id",
+    "md5(string(id)) AS token",
+    "named_struct('a', array(id, NULL), 'b', map('k', array(named_struct('x', double('NaN'))))) AS nested",
+    "map(id, -0.0D) AS numbers",
+    "cast(id / 3 AS decimal(7, 2)) AS d32",
+    "cast(id / 3 AS decimal(18, 4)) AS d64",
+    "cast(id / 3 AS decimal(38, 10)) AS d128",
+    "float('NaN') AS nan",
+    "unhex('ff00') AS bytes",
+]
+
+
+@pytest.mark.parametrize("legacy", ["false", "true"])
+def test_types_field_ids_codec_and_bloom_filters_are_kept(spark, layout, tmp_path, path, legacy):
+    frame = spark.range(0, 400, 1, 2).selectExpr(*RICH).withMetadata("id", {"parquet.field.id": 7})
+    options = {"compression": "zstd", "parquet.bloom.filter.enabled#token": "true"}
+    with settings(spark, parquet__writeLegacyFormat=legacy):
+        frame.write.options(**options).parquet(str(root := tmp_path / "t"))
+    before, old = as_text(spark, root), pq.read_metadata(data_files(root)[0])
+
+    report = layout.compact(str(root))
+
+    assert (as_text(spark, root), paths(report)) == (before, ["spark" if legacy == "true" else path])
+    (new,) = map(pq.read_metadata, data_files(root))
+    assert [(c.path, c.physical_type, str(c.logical_type)) for c in new.schema] == [
+        (c.path, c.physical_type, str(c.logical_type)) for c in old.schema
+    ]
+    assert "field_id=7 id" in str(new.schema)
+    chunks = [new.row_group(0).column(index) for index in range(new.num_columns)]
+    assert {chunk.compression for chunk in chunks} == {"ZSTD"}
+    assert [chunk.path_in_schema for chunk in chunks if chunk.bloom_filter_offset] == ["token"]
+    assert spark.read.parquet(str(root)).where("token = md5('7')").count() == 1
+
+
+@pytest.mark.parametrize("codec", ["none", "gzip", "lz4", "lz4_raw"])
+def test_each_codec_is_kept(spark, layout, tmp_path, codec):
+    write(spark, root := tmp_path / "t", "id", compression=codec)
+    before = as_text(spark, root)
+    codecs = f"SELECT DISTINCT compression FROM parquet_metadata('{root}/*.parquet')"
+    old = duckdb.sql(codecs).fetchall()
+
+    assert layout.compact(str(root)).files_after == 1
+    assert (as_text(spark, root), duckdb.sql(codecs).fetchall()) == (before, old)
+
+
+def test_orc_keeps_types_codec_and_bloom_filters(spark, layout, tmp_path):
+    options = {"compression": "zlib", "orc.bloom.filter.columns": "token"}
+    write(spark, root := tmp_path / "t", *RICH, file_format="orc", **options)
+    before = as_text(spark, root, "orc")
+
+    layout.compact(str(root))
+
+    (file,) = data_files(root)
+    assert (as_text(spark, root, "orc"), pyarrow.orc.ORCFile(file).compression) == (before, "ZLIB")
+    jvm, conf = spark._jvm, spark._jsc.hadoopConfiguration()
+    orc = jvm.org.apache.orc.OrcFile
+    reader = orc.createReader(jvm.org.apache.hadoop.fs.Path(str(file)), orc.readerOptions(conf))
+    assert "BLOOM_FILTER_UTF8\n  column: 2" in reader.rows().readStripeFooter(reader.getStripes()[0]).toString()
+
+
+def test_a_variant_stays_a_variant(spark, layout, tmp_path):
+    write(spark, root := tmp_path / "t", """parse_json(concat('{"a":', id, ',"b":[1.50,null]}')) AS v""")
+    before = as_text(spark, root)
+
+    report = layout.compact(str(root))
+
+    assert (as_text(spark, root), report.files_after) == (before, 1)
+    assert "Variant" in str(pq.read_metadata(data_files(root)[0]).schema)
+
+
+def test_types_that_spark_would_change_are_left_alone_on_its_path(layout, tmp_path, path):
+    (root := tmp_path / "t").mkdir()
+    rows = pa.table({"u": pa.array([2**64 - 1], pa.uint64())})
+    for name in "ab":
+        pq.write_table(rows, root / f"{name}.parquet", store_schema=False)
+
+    report = layout.compact(str(root))
+
+    assert pq.read_table(root) == pa.concat_tables([rows, rows])
+    assert (report.files_after, len(report.left_alone)) == ((1, 0) if path == "pyarrow" else (2, 2))
+
+
+class PlainKms(encryption.KmsClient):
+    def wrap_key(self, key, master_key):
+        return key.hex()
+
+
+def test_what_is_not_sound_data_is_left_in_place_and_named(spark, layout, name, path):
+    root = make_table(spark, name, partitions=0)
+    before, sound = read(spark, name), data_files(root)[0].read_bytes()
+    (root / "empty.parquet").touch()
+    (root / "truncated.parquet").write_bytes(sound[:-20])
+    (root / "README.md").write_text("This table holds events.")
+    (root / "link.parquet").symlink_to(root / "README.md")
+    (root / "old").mkdir()
+    (root / "old/a.parquet").write_bytes(sound)
+    for plaintext_footer in (True, False):
+        keys = encryption.EncryptionConfiguration("k", column_keys={"k": ["id"]}, plaintext_footer=plaintext_footer)
+        factory = encryption.CryptoFactory(lambda _: PlainKms())
+        for n in range(2):
+            properties = factory.file_encryption_properties(encryption.KmsConnectionConfig(), keys)
+            file = root / f"secret-{plaintext_footer}-{n}.parquet"
+            pq.write_table(pa.table({"id": [1]}), file, encryption_properties=properties)
+    odd = {file: stat for file, stat in snapshot(root).items() if "part-" not in file and "SUCCESS" not in file}
+
+    report = layout.compact(name)
+
+    named = {note.name.rpartition("/")[2]: note.reason for note in report.left_alone}
+    assert named.keys() == {file.partition("/")[0] for file in odd}
+    assert all("encrypted" in reason.lower() for file, reason in named.items() if "secret" in file)
+    assert odd.items() <= snapshot(root).items()
+    for file in named:
+        shutil.rmtree(root / file) if file == "old" else (root / file).unlink()
+    assert (read(spark, name), len(data_files(root))) == (before, 1)
+
+
+def test_files_with_no_rows_merge_away(spark, layout, tmp_path, path):
+    for _ in range(2):
+        spark.range(0, 1, 1, 1).where("id < 0").write.mode("append").parquet(str(root := tmp_path / "t"))
+    before = as_text(spark, root)
+
+    assert layout.compact(str(root)).files_after == 1
+    assert as_text(spark, root) == before, "the last file is what tells a reader the schema"
+
+
+LEAVES = [
+    "{h} % 2 = 0",
+    "tinyint({h} % 128)",
+    "smallint({h} % 32768)",
+    "int({h} % 2147483648)",
+    "{h}",
+    "float(elt(int(pmod({h}, 4)) + 1, 'NaN', '-0.0', 'Infinity', '1.5'))",
+    "elt(int(pmod({h}, 3)) + 1, 'NaN', '-0.0', '1e-300')::double",
+    "cast({h} % 99999 / 100 AS decimal(5, 2))",
+    "cast({h} / 1000000 AS decimal(18, 3))",
+    "cast({h} AS decimal(38, 9))",
+    "repeat('é\\u0000', int(pmod({h}, 4)))",
+    "md5(string({h}))",
+    "cast(unhex(hex({h})) AS string)",
+    "unhex(hex({h}))",
+    "date_from_unix_date(int(pmod({h}, 3600000)) - 719000)",
+    "timestamp_micros(pmod({h}, 315000000000000000) - 62000000000000000)",
+    "make_ym_interval(int({h} % 100))",
+    "make_dt_interval(int({h} % 100))",
+]
+
+
+def random_value(rng, depth=0):
+    noise = f"xxhash64(id, {rng.randrange(10**6)})"
+    shape = rng.choice(["leaf", "leaf", "array", "struct", "map"] if depth < 3 else ["leaf"])
+    if shape == "leaf":
+        value = rng.choice(LEAVES).format(h=noise)
+    elif shape == "array":
+        value = f"array_repeat({random_value(rng, depth + 1)}, int(pmod({noise}, 3)))"
+    elif shape == "struct":
+        value = f"named_struct('a', {random_value(rng, depth + 1)}, 'b c', {random_value(rng, depth + 1)})"
+    else:
+        value = f"map(id, {random_value(rng, depth + 1)}, -1 - id, NULL)"
+    return f"if(pmod({noise}, 7) = 0, NULL, {value})" if rng.random() < 0.7 else value
+
+
+@pytest.mark.parametrize(
+    ("path", "seed"),
+    [("pyarrow", seed) for seed in range(12)] + [("spark", seed) for seed in range(3)],
+    indirect=["path"],
+)
+def test_a_rewrite_gives_what_spark_read_over_random_schemas(spark, layout, tmp_path, path, seed):
+    rng = random.Random(seed)
+    columns = [f"{random_value(rng)} AS c{index}" for index in range(rng.randint(3, 8))]
+    options = {
+        "compression": rng.choice(["snappy", "zstd", "none"]),
+        "parquet.writer.version": rng.choice(["v1", "v2"]),
+        "parquet.block.row.count.limit": rng.choice(["30", "100000"]),
+    }
+    with settings(spark, parquet__outputTimestampType=rng.choice(["INT96", "TIMESTAMP_MICROS", "TIMESTAMP_MILLIS"])):
+        write(spark, root := tmp_path / "t", *columns, rows=rng.choice([2, 300]), **options)
+
+    def exactly():
+        frame = spark.read.parquet(str(root))
+        return frame.schema, Counter(map(tuple, frame.selectExpr("hex(cast(struct(*) AS string))").collect()))
+
+    # The vectorised reader garbles some strings in version 2 pages, those of seed 1 among them.
+    with settings(spark, parquet__enableVectorizedReader=options["parquet.writer.version"] == "v1"):
+        before = exactly()
+    report = layout.compact(str(root))
+
+    assert (exactly(), report.files_after, paths(report)) == (before, 1, [path])
