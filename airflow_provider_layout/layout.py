@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any, cast
@@ -12,6 +13,8 @@ from airflow_provider_layout.engine.run import run
 from airflow_provider_layout.model import changes, compaction
 from airflow_provider_layout.model.reports import Report
 from airflow_provider_layout.model.requests import Request, Settings
+
+log = logging.getLogger(__name__)
 
 Partitions = Sequence[Mapping[str, Any] | str] | Mapping[str, Any] | str
 Duration = timedelta | str | float
@@ -32,7 +35,11 @@ class Layout:
         self._settings = Settings.parse(locals())
 
     def run(self, request: Request) -> Report:
-        return run(self._spark, request, self._settings)
+        report = run(self._spark, request, self._settings)
+        for warning in report.warnings:
+            log.warning("%s", warning)
+        log.info("%s", report.summary)
+        return report
 
     def compact(
         self,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -15,8 +14,6 @@ from airflow_provider_layout.engine.operations import compact, expire, history, 
 from airflow_provider_layout.model.errors import LayoutError, Refused, describe
 from airflow_provider_layout.model.reports import Report
 from airflow_provider_layout.model.requests import Request, Settings
-
-log = logging.getLogger(__name__)
 
 _OPERATIONS: dict[str, Callable[[Context, Any], Report]] = {
     operation.__name__: operation
@@ -37,11 +34,7 @@ def run(spark: SparkSession, request: Request, settings: Settings, task: str | N
         cause = f"{request.operation} cannot run over Spark Connect, which gives no access to files"
         raise Refused(request.subject, cause, "Use a classic session, or a connection of type spark.")
     try:
-        report = _OPERATIONS[request.operation](Context(spark, settings, task, _PROCEDURES), request)
+        return _OPERATIONS[request.operation](Context(spark, settings, task, _PROCEDURES), request)
     except (OSError, Py4JError, PySparkException) as error:
         remedy = "No row is lost, and the next run recovers what this one left. Mend the cause and run again."
         raise LayoutError(request.subject, describe(error), remedy) from error
-    for warning in report.warnings:
-        log.warning("%s", warning)
-    log.info("%s", report.summary)
-    return report

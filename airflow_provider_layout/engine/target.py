@@ -33,8 +33,6 @@ class Target:
     @classmethod
     def open(cls, spark: SparkSession, name: str) -> Target:
         catalog = Catalog(spark)
-        if is_path(name) and re.match(r"[^/]*//[^/]*:[^/]*@", name):
-            raise Refused("the given URI", "it holds a password", "Put credentials in Spark's configuration.")
         table = Table(name=name, location=name) if is_path(name) else catalog.table(name)
         store = open_store(spark, table.location)
         return cls(spark, catalog, store, dataclasses.replace(table, location=store.canonical(table.location)))

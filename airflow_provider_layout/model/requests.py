@@ -34,6 +34,7 @@ class Arguments:
     def parse(cls: type[A], given: Mapping[str, Any]) -> A:
         """Check and convert what a user gave. It also reads what `to_dict` wrote."""
         subject = str(given.get("table") or given.get("tables") or "airflow-layout")
+        subject = values.PASSWORD_IN_URI.sub("***", subject)
         parsed = {}
         for field in dataclasses.fields(cls):
             value = given.get(field.name, field.default)

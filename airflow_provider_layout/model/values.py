@@ -29,6 +29,7 @@ _SECONDS = {
     ]
     for name in names.split()
 }
+PASSWORD_IN_URI = re.compile(r"(?<=://)[^/:@]*:(?![0-9]*/)[^@]*(?=@)")
 _AMOUNT = r"([0-9]+(?:\.[0-9]+)?)\s*([A-Za-z]*)"
 
 
@@ -42,12 +43,15 @@ def text(value: Any) -> str:
 
 def table(value: Any) -> str:
     name = text(value)
-    if not is_path(name):
-        split_name(name)
+    if is_path(name):
+        return location(name)
+    split_name(name)
     return name
 
 
 def location(value: Any) -> str:
+    if PASSWORD_IN_URI.search(text(value)):
+        raise ValueError("it holds a password, which would reach the journal; put that in Spark's configuration")
     if not is_path(text(value)):
         raise ValueError(f"{value!r} is not an absolute path or a URI")
     return text(value)

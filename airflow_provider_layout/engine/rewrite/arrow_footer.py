@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.rewriting import Footer
 from airflow_provider_layout.planning.footers import parquet_kind
 
-_TAIL_BYTES = 16 * 1024
+_TAIL_BYTES = 8 * 1024
 _SIGNATURE_BYTES = 28  # What follows the plaintext footer of a file with encrypted columns.
 _CODECS = ("uncompressed", "snappy", "gzip", "brotli", "zstd", "lz4_raw")
 
@@ -24,21 +25,43 @@ class Unreadable(Exception):
     """The file is not sound Parquet."""
 
 
+class _Kind:
+    """What files with one schema and the same footer keys share. Working it out costs more than reading a footer."""
+
+    def __init__(self, metadata: Any, sort_by: Sequence[str]) -> None:
+        self.schema = metadata.schema
+        self.name = _kind_name(metadata)
+        self.needs_spark = _needs_spark(metadata, sort_by)
+        self.byte_columns = byte_columns(metadata)
+
+
 def read_footers(files: Sequence[tuple[str, int]], sort_by: Sequence[str]) -> Iterator[Footer | str]:
     """For each location and size, the footer, or why there is none."""
-    known: dict[Any, tuple[str, str | None]] = {}
+    known: dict[Any, list[_Kind]] = defaultdict(list)
     for location, size in files:
         try:
             metadata = _read_metadata(location, size)
-            # Most files of a table share all three, and the trial write is the costly part.
-            key = str(metadata.schema).partition("\n")[2], *(metadata.metadata or {}).items(), metadata.created_by
-            if key not in known:
-                known[key] = _kind(metadata), _needs_spark(metadata, sort_by)
-            yield _footer(metadata, size, *known[key])
         except FileNotFoundError:
             yield "it was removed meanwhile"
         except Unreadable as error:
             yield str(error)
+        else:
+            kinds, schema = known[metadata.created_by, tuple((metadata.metadata or {}).items())], metadata.schema
+            kind = next((kind for kind in kinds if kind.schema.equals(schema)), None)
+            if kind is None:
+                kinds.append(kind := _Kind(metadata, sort_by))
+            yield _footer(metadata, size, kind)
+
+
+def open_parquet(source: Any, **options: Any) -> Any:
+    # The reader inside `ParquetFile`, whose own set-up takes as long as reading a small file's footer.
+    reader = pq.ParquetReader()
+    reader.open(source, **options)
+    return reader
+
+
+def byte_columns(metadata: Any) -> list[int]:
+    return [index for index, column in enumerate(metadata.schema) if column.physical_type.endswith("BYTE_ARRAY")]
 
 
 def writer_options(metadata: Any) -> dict[str, Any]:
@@ -83,7 +106,7 @@ def _read_metadata(location: str, size: int) -> Any:
         if len(tail) < length + 8 <= size:
             tail = stream.read_at(length + 8, size - length - 8)
     try:
-        metadata = pq.read_metadata(pa.BufferReader(tail))
+        metadata = open_parquet(pa.BufferReader(tail)).metadata
     except (OSError, pa.ArrowException) as error:
         raise Unreadable(f"its footer cannot be read: {describe(error)}") from error
     if length - metadata.serialized_size == _SIGNATURE_BYTES:
@@ -91,20 +114,20 @@ def _read_metadata(location: str, size: int) -> Any:
     return metadata
 
 
-def _footer(metadata: Any, size: int, kind: str, needs_spark: str | None) -> Footer:
-    codec, delta_encoded = None, False
+def _footer(metadata: Any, size: int, kind: _Kind) -> Footer:
+    codec, delta_encoded, needs_spark = None, False, kind.needs_spark
     blooms: tuple[str, ...] = ()
     if metadata.num_row_groups and metadata.num_columns:
         chunks = list(map(metadata.row_group(0).column, range(metadata.num_columns)))
         codec = chunks[0].compression.lower()
         blooms = tuple(chunk.path_in_schema for chunk in chunks if chunk.bloom_filter_offset)
-        delta_encoded = any("DELTA_BYTE_ARRAY" in chunk.encodings for chunk in chunks)
+        delta_encoded = any("DELTA_BYTE_ARRAY" in chunks[index].encodings for index in kind.byte_columns)
         # pyarrow calls the raw LZ4 codec LZ4, and has no name for Hadoop's framed one.
         codec = {"lz4": "lz4_raw", "unknown": "lz4"}.get(codec, codec)
         if codec not in _CODECS:
             needs_spark = f"pyarrow does not write the codec {codec}"
     return Footer(
-        kind=kind,
+        kind=kind.name,
         rows=metadata.num_rows,
         data_bytes=size - metadata.serialized_size,
         codec=codec,
@@ -114,7 +137,7 @@ def _footer(metadata: Any, size: int, kind: str, needs_spark: str | None) -> Foo
     )
 
 
-def _kind(metadata: Any) -> str:
+def _kind_name(metadata: Any) -> str:
     keys: Mapping[bytes, bytes] = metadata.metadata or {}
     text = {key.decode("latin-1"): value.decode("latin-1") for key, value in keys.items()}
     return parquet_kind(physical_schema(metadata), text, metadata.created_by if has_int96(metadata) else None)

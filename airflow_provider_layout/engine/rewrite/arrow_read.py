@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from airflow_provider_layout.engine.rewrite.arrow_footer import has_int96
+from airflow_provider_layout.engine.rewrite.arrow_footer import byte_columns, has_int96, open_parquet, physical_schema
 from airflow_provider_layout.engine.rewrite.arrow_io import open_input
 from airflow_provider_layout.model.errors import describe
 
 PIECE_BYTES = 32 * 2**20
 _PIECE_ROWS = 32_768  # Small enough to stay in the processor's cache between decoding and comparing.
-_WHOLE_FILE_BYTES = 8 * 2**20
+_JOINED_BYTES = 2**20
+_WHOLE_FILE_BYTES = 2**20
 _CAUTIOUS_ROWS = 64
 _HUGE_COLUMN_BYTES = 8 * PIECE_BYTES
 
@@ -26,89 +26,81 @@ class PrecisionLoss(Exception):
 
 
 class Reader:
-    """One Parquet file, with INT96 timestamps in `unit`."""
+    """Reads the files of one kind, with INT96 timestamps in `unit`. `like` is any one of them."""
 
-    def __init__(self, location: str, unit: str) -> None:
-        self._location = location
+    def __init__(self, like: str, unit: str) -> None:
         self._unit = unit
-        self._source = open_input(location)
-        self._buffer_size = 2**16
-        if self._source.size() <= _WHOLE_FILE_BYTES:
-            with self._source as stream:
-                self._source, self._buffer_size = pa.BufferReader(stream.read_buffer()), 0
-        self._file = self._open(unit, None)
-        self.metadata = self._file.metadata
-
-    @property
-    def schema(self) -> Any:
-        return self._file.schema_arrow
-
-    def pieces(self) -> Iterator[Any]:
-        """The rows, as record batches."""
+        with open_input(like) as source:
+            file = self._open(source, unit)
+            self.metadata, self.schema = file.metadata, file.schema_arrow
+        self._byte_columns = byte_columns(self.metadata)
+        self._nested = any(column.max_repetition_level for column in self.metadata.schema)
         # Spark has only microseconds, so its files are safe in them. Hive and Impala write nanoseconds.
-        doubtful = b"org.apache.spark.version" not in (self.metadata.metadata or {}) and has_int96(self.metadata)
-        other = self._open("us" if self._unit == "ns" else "ns", self.metadata) if doubtful else None
+        self._doubtful = has_int96(self.metadata) and b"org.apache.spark.version" not in (self.metadata.metadata or {})
+
+    def pieces(self, locations: Iterable[str]) -> Iterator[Any]:
+        """The files' rows, as record batches."""
+        pieces = (piece for location in locations for piece in self._read(location))
+        # Whatever comes next pays for each batch, so those of tiny files are joined.
+        for table in regroup(pieces, self.schema, _JOINED_BYTES):
+            yield from table.combine_chunks().to_batches()
+
+    def _read(self, location: str) -> Iterator[Any]:
         try:
-            for index in range(self.metadata.num_row_groups):
-                options = {"batch_size": self._rows_per_piece(index), "row_groups": [index], "use_threads": False}
-                twins = other.iter_batches(**options) if other else None
-                for piece in self._file.iter_batches(**options):
-                    if twins:
-                        _require_same_instants(piece.to_struct_array(), next(twins).to_struct_array(), self._unit)
-                    yield piece
+            with open_input(location) as stream:
+                source = pa.BufferReader(stream.read_buffer()) if stream.size() <= _WHOLE_FILE_BYTES else stream
+                file = self._open(source, self._unit)
+                metadata = file.metadata
+                if not metadata.schema.equals(self.metadata.schema) and (
+                    physical_schema(metadata) != physical_schema(self.metadata)
+                ):
+                    raise OSError("its schema is not the one that was planned for")
+                other = self._open(source, "us" if self._unit == "ns" else "ns") if self._doubtful else None
+                for index in range(metadata.num_row_groups):
+                    rows = self._rows_per_piece(source, metadata, index)
+                    twins = other.iter_batches(rows, [index], use_threads=False) if other else None
+                    for piece in file.iter_batches(rows, [index], use_threads=False):
+                        if twins:
+                            _require_same_instants(piece.to_struct_array(), next(twins).to_struct_array(), self._unit)
+                        # pandas may have stored another in-memory type, such as a category, for the same physical one.
+                        yield piece if piece.schema.equals(self.schema) else piece.cast(self.schema)
         except (OSError, pa.ArrowException) as error:
-            raise OSError(f"{self._location} cannot be read: {describe(error)}") from error
-        finally:
-            self._source.close()
+            raise OSError(f"{location} cannot be read: {describe(error)}") from error
 
-    def _open(self, unit: str, metadata: Any, **options: Any) -> Any:
-        return pq.ParquetFile(
-            self._source,
-            metadata=metadata,
-            coerce_int96_timestamp_unit=unit,
-            page_checksum_verification=True,
-            pre_buffer=False,
-            buffer_size=self._buffer_size,
-            **options,
-        )
+    def _open(self, source: Any, unit: str, **options: Any) -> Any:
+        buffer_size = 0 if isinstance(source, pa.BufferReader) else 2**16
+        options |= {"page_checksum_verification": True, "pre_buffer": False, "arrow_extensions_enabled": True}
+        return open_parquet(source, coerce_int96_timestamp_unit=unit, buffer_size=buffer_size, **options)
 
-    def _rows_per_piece(self, index: int) -> int:
-        group = self.metadata.row_group(index)
-        rows = max(group.num_rows, 1)
-        size, dictionaries = 0, []
-        for chunk in map(group.column, range(group.num_columns)):
-            size += chunk.num_values * 16
-            if chunk.physical_type.endswith("BYTE_ARRAY"):
-                size += chunk.total_uncompressed_size
-                encodings = chunk.encodings
-                # The footer does not say how long these values are, or how unevenly they are spread.
-                if chunk.total_uncompressed_size > _HUGE_COLUMN_BYTES:
-                    return _CAUTIOUS_ROWS
-                if "DELTA_BYTE_ARRAY" in encodings and chunk.num_values * chunk.total_uncompressed_size > PIECE_BYTES:
-                    size += rows * PIECE_BYTES // (16 * _CAUTIOUS_ROWS)
-                if "RLE_DICTIONARY" in encodings or "PLAIN_DICTIONARY" in encodings:
-                    dictionaries.append(chunk)
-        # A dictionary lets a few bytes stand for any number of long values.
-        for chunk in dictionaries:
-            longest = chunk.total_uncompressed_size
-            if chunk.num_values * longest > PIECE_BYTES:
-                longest = self._longest_value(index, chunk)
-            size += chunk.num_values * longest
-        return max(1, min(_PIECE_ROWS, PIECE_BYTES * rows // max(size, 1)))
+    def _rows_per_piece(self, source: Any, metadata: Any, index: int) -> int:
+        group = metadata.row_group(index)
+        rows, columns = max(group.num_rows, 1), range(group.num_columns)
+        size = 16 * (sum(group.column(column).num_values for column in columns) if self._nested else rows * len(columns))
+        for column in self._byte_columns:
+            chunk = group.column(column)
+            encoded, values, encodings = chunk.total_uncompressed_size, chunk.num_values, chunk.encodings
+            if encoded > _HUGE_COLUMN_BYTES:  # The footer does not say how unevenly the long values are spread.
+                return min(_CAUTIOUS_ROWS, max(1, PIECE_BYTES * rows // encoded))
+            # A dictionary, or a shared prefix, lets a few bytes stand for any number of long values.
+            longest = encoded if {"RLE_DICTIONARY", "PLAIN_DICTIONARY", "DELTA_BYTE_ARRAY"} & {*encodings} else 0
+            if values * longest > PIECE_BYTES:
+                longest = self._longest_value(source, metadata, index, column)
+            size += encoded + values * longest
+        return max(1, min(_PIECE_ROWS, rows, PIECE_BYTES * rows // max(size, 1)))
 
-    def _longest_value(self, index: int, chunk: Any) -> int:
+    def _longest_value(self, source: Any, metadata: Any, index: int, column: int) -> int:
         """The length of the longest value in a column's dictionary, all of which comes with the first value."""
-        columns = [i for i, column in enumerate(self.metadata.schema) if column.path == chunk.path_in_schema]
-        if chunk.physical_type == "FIXED_LEN_BYTE_ARRAY":
-            return int(self.metadata.schema.column(columns[0]).length)
-        reader = self._open(self._unit, self.metadata, read_dictionary=columns).reader
-        for piece in reader.iter_batches(1024, [index], column_indices=columns, use_threads=False):
-            found = [leaf.dictionary for leaf in leaves(piece.to_struct_array()) if pa.types.is_dictionary(leaf.type)]
-            if not found:
-                break
-            if lengths := [pc.max(pc.binary_length(values)).as_py() for values in found if len(values)]:
-                return int(max(lengths))
-        return min(int(chunk.total_uncompressed_size), 1024)
+        if length := metadata.schema.column(column).length:
+            return int(length)
+        if "DELTA_BYTE_ARRAY" not in metadata.row_group(index).column(column).encodings:
+            file = self._open(source, self._unit, metadata=metadata, read_dictionary=[column])
+            for piece in file.iter_batches(1024, [index], column_indices=[column], use_threads=False):
+                (leaf, *_) = leaves(piece.to_struct_array())
+                if not pa.types.is_dictionary(leaf.type):
+                    break
+                if len(leaf.dictionary):
+                    return int(pc.max(pc.binary_length(leaf.dictionary)).as_py())
+        return PIECE_BYTES // (4 * _CAUTIOUS_ROWS)
 
 
 def regroup(pieces: Iterable[Any], schema: Any, max_bytes: int) -> Iterator[Any]:
@@ -116,12 +108,18 @@ def regroup(pieces: Iterable[Any], schema: Any, max_bytes: int) -> Iterator[Any]
     held, size = [], 0
     for piece in pieces:
         held.append(piece)
-        size += piece.nbytes
+        size += piece_bytes(piece)
         if size >= max_bytes:
             yield _drain(held, schema)
             size = 0
     if held:
         yield _drain(held, schema)
+
+
+def piece_bytes(piece: Any) -> int:
+    # The exact figure is slow to work out, and differs only for a slice.
+    rough = piece.get_total_buffer_size()
+    return int(rough if rough < _JOINED_BYTES else piece.nbytes)
 
 
 def leaves(array: Any) -> Iterator[Any]:

@@ -38,7 +38,7 @@ def sort(pieces: Iterable[Any], schema: Any, keys: Sequence[str]) -> Iterator[An
 
 def _order(table: Any, keys: Sequence[str]) -> Any:
     # Keys go by position, since pyarrow reads a name that starts with a dot as a path.
-    columns = pa.table({str(index): table.column(key) for index, key in enumerate(keys)})
+    columns = table.select(keys).rename_columns([str(index) for index in range(len(keys))])
     return pc.sort_indices(columns, [(name, "ascending", "at_start") for name in columns.column_names])
 
 

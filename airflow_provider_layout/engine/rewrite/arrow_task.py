@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from airflow_provider_layout.engine.rewrite.arrow_footer import sort_fields
@@ -34,14 +34,10 @@ def _merge(group: FileGroup, scratch: str, unit: str) -> tuple[Output, ...]:
     schema = like.schema
     keys = [field.name for field in sort_fields(schema, group.sort_by)]
 
-    def pieces() -> Iterator[Any]:
-        for location in group.locations:
-            for piece in Reader(location, unit).pieces():
-                # pandas may have stored another in-memory type, such as a category, for the same physical one.
-                yield piece if piece.schema.equals(schema) else piece.cast(schema)
 
     def rows() -> Iterable[Any]:
-        return sort(pieces(), schema, keys) if keys else pieces()
+        pieces = like.pieces(group.locations)
+        return sort(pieces, schema, keys) if keys else pieces
 
     # Each attempt has its own name, so that a speculative twin of this task cannot spoil a verified file.
     location = f"{scratch}/{uuid.uuid4().hex}"

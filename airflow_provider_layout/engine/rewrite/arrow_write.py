@@ -40,7 +40,7 @@ def write_verified(location: str, rows: Callable[[], Iterable[Any]], like: Reade
             raise VerificationFailed("its schema is not that of the old files")
         if (written.metadata.metadata or {}) != (like.metadata.metadata or {}):
             raise VerificationFailed("its footer keys are not those of the old files")
-        _compare(written.pieces(), iter(rows() if kept is None else kept))
+        _compare(written.pieces([location]), iter(rows() if kept is None else kept))
         synced.result()
     return int(written.metadata.num_rows)
 
@@ -49,7 +49,7 @@ def _write(location: str, pieces: Iterable[Any], like: Reader, group: FileGroup)
     kept: list[Any] | None = []
     kept_bytes = 0
     tables = regroup(pieces, like.schema, ROW_GROUP_BYTES)
-    table = next(tables, like.schema.empty_table())
+    table = next(tables, pa.Table.from_batches([], like.schema))
     with open_output(location) as stream:
         sink = _Sink(stream)
         writer = pq.ParquetWriter(sink, like.schema, **_options(table, like.metadata, group))

@@ -70,9 +70,9 @@ class SparkRewriter:
         if not locations:
             return [NotRewritten("Spark wrote no file")] * len(groups)
         recipe.require_same_types(read_physical(self._jvm, locations[0], recipe.format, 0, ""))
-        index = F.regexp_extract("_metadata.file_path", rf".*/{_GROUP}(?:=|%3D)(\d+)/", 1).cast("int")
+        written_group = F.regexp_extract("_metadata.file_path", rf".*/{_GROUP}(?:=|%3D)(\d+)/", 1).cast("int")
         before = _fingerprints(_union(inputs), F.col(_GROUP), recipe)
-        after = _fingerprints(recipe.read(locations), index, recipe)
+        after = _fingerprints(recipe.read(locations), written_group, recipe)
         return [
             Rewritten(outputs)
             if before.get(index) == after.get(index) and after.get(index, (0,))[0] == group.rows

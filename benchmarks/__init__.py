@@ -1,0 +1,1 @@
+"""Speed against the alternatives, as ratios from one run. `make bench` runs them all."""

@@ -1,0 +1,165 @@
+"""Compaction against Spark's own rewrite, delta-rs, DuckDB and a plain copy."""
+
+import shutil
+import statistics
+
+import deltalake
+import duckdb
+from pyspark.sql import functions as F
+
+from airflow_provider_layout import Layout
+from benchmarks.harness import (
+    Contender,
+    Table,
+    bucketed_events,
+    events,
+    parquet_files,
+    peak,
+    print_table,
+    race,
+    timed,
+    warm_workers,
+)
+
+
+def small(spark, workspace, repeats):
+    _partitioned(spark, workspace, repeats, "small", files=4000, rows_per_file=1000, partitions=8)
+
+
+def medium(spark, workspace, repeats):
+    _partitioned(spark, workspace, repeats, "medium", files=120, rows_per_file=100_000, partitions=4)
+
+
+def bucketed(spark, workspace, repeats):
+    table, out = Table("bucketed", workspace / "bucketed/events"), workspace / "bucketed/out"
+    bucketed_events(spark, table)
+    source = str(table.root.with_suffix(".saved"))
+
+    def by_spark(rows):
+        spark.sql("DROP TABLE IF EXISTS rewritten")
+        rows.write.bucketBy(16, "user_id").sortBy("user_id").option("path", str(out)).saveAsTable("rewritten")
+
+    def bucket_by_bucket():
+        # A bucketed scan gives one task for each bucket, so this is Spark's way with no shuffle.
+        spark.conf.set("spark.sql.sources.bucketing.autoBucketedScan.enabled", "false")
+        by_spark(spark.table(table.name))
+        spark.conf.unset("spark.sql.sources.bucketing.autoBucketedScan.enabled")
+
+    def by_duckdb():
+        out.mkdir()
+        for bucket in range(16):
+            rows = f"FROM read_parquet('{source}/part-*_{bucket:05d}.c000*') ORDER BY user_id NULLS FIRST"
+            duckdb.sql(f"COPY ({rows}) TO '{out}/part-0_{bucket:05d}.parquet'")
+
+    peers = {
+        "Spark repartition": lambda: by_spark(spark.read.parquet(source).repartition(16, "user_id")),
+        "Spark coalesce (a task a bucket)": bucket_by_bucket,
+        "DuckDB COPY": by_duckdb,
+    }
+    _compare(spark, "640 files in 16 sorted buckets, 4M rows", table, out, peers, [], repeats)
+
+
+def _partitioned(spark, workspace, repeats, name, *, files, rows_per_file, partitions):
+    table, out = Table(name, workspace / name / "events"), workspace / name / "out"
+    rows = events(spark, files * rows_per_file, partitions).withColumn("p", F.spark_partition_id())
+    writer = rows.write.partitionBy("p").option("maxRecordsPerFile", rows_per_file)
+    writer.option("path", str(table.root)).saveAsTable(table.name)
+    source = str(table.root.with_suffix(".saved"))
+
+    def coalesce():
+        # One task for each partition, all in one job.
+        spark.conf.set("spark.sql.unionOutputPartitioning", "false")
+        rows = spark.read.parquet(source)
+        parts = [rows.where(f"p = {p}").coalesce(1) for p in range(partitions)]
+        for part in parts[1:]:
+            parts[0] = parts[0].union(part)
+        parts[0].write.partitionBy("p").parquet(str(out))
+
+    def as_delta():
+        shutil.rmtree(out, ignore_errors=True)
+        shutil.copytree(source, out)
+        schema = deltalake.Schema([deltalake.Field("p", "integer")])
+        deltalake.convert_to_deltalake(out, partition_by=schema, partition_strategy="hive")
+
+    def delta_output():
+        deltalake.DeltaTable(out).vacuum(0, dry_run=False, enforce_retention_duration=False)
+        shutil.rmtree(out / "_delta_log")
+        return _inspect(spark, out)
+
+    snappy = deltalake.WriterProperties(compression="SNAPPY")
+    delta = Contender(
+        "delta-rs optimize.compact",
+        lambda: deltalake.DeltaTable(out).optimize.compact(target_size=256 * 2**20, writer_properties=snappy),
+        as_delta,
+        delta_output,
+    )
+    peers = {
+        "Spark repartition": lambda: (
+            spark.read.parquet(source).repartitionByRange(partitions, "p").write.partitionBy("p").parquet(str(out))
+        ),
+        "Spark coalesce": coalesce,
+        "DuckDB COPY": lambda: duckdb.sql(
+            f"COPY (FROM read_parquet('{source}/*/*.parquet')) TO '{out}' (FORMAT parquet, PARTITION_BY p)"
+        ),
+    }
+    title = f"{files:,} files of {rows_per_file:,} rows in {partitions} partitions"
+    _compare(spark, title, table, out, peers, [delta], repeats)
+
+
+def _compare(spark, title, table, out, peers, others, repeats):
+    table.save()
+    expected = _inspect(spark, table.root)
+
+    def prepare():
+        table.reset()
+        spark.catalog.refreshTable(table.name)
+        shutil.rmtree(out, ignore_errors=True)
+
+    def copy():
+        shutil.copytree(table.root, out, ignore=shutil.ignore_patterns(".*"))
+
+    reports = []
+    ours = Contender(
+        "**This provider**",
+        lambda: reports.append(Layout(spark).compact(table.name)),
+        lambda: (prepare(), warm_workers(spark, table.root.with_name("tiny"))),
+        lambda: _inspect(spark, table.root),
+    )
+    contenders = [ours, *(Contender(name, run, prepare, lambda: _inspect(spark, out)) for name, run in peers.items())]
+    contenders += [*others, Contender("File copy", copy, prepare, lambda: _inspect(spark, out))]
+    race(contenders, repeats)
+
+    wrong = [contender.name for contender in contenders if contender.facts["digest"] != expected["digest"]]
+    if wrong or {rewrite.path for report in reports for rewrite in report.rewrites} != {"pyarrow"}:
+        raise SystemExit(f"{title}: the rows of {wrong} differ, or the fast path did not run")
+    sparks = min(contender.median for contender in contenders if contender.name.startswith("Spark"))
+    print_table(
+        f"{title} ({expected['size'] / 2**20:,.0f} MB; fenced for {max(r.fenced_seconds for r in reports):.2f} s)",
+        ["", "Seconds", "Against Spark's best", "Files", "Output MB", "Scan s", "Peak MB: task", "driver", "JVM"],
+        [
+            [
+                contender.name,
+                f"{contender.median:.2f}",
+                f"{sparks / contender.median:.1f}x",
+                contender.facts["files"],
+                f"{contender.facts['size'] / 2**20:.1f}",
+                f"{contender.facts['scan']:.2f}",
+                peak(contender, "task") if contender is ours else "",
+                peak(contender, "driver"),
+                peak(contender, "jvm") if contender is ours or contender.name.startswith("Spark") else "",
+            ]
+            for contender in contenders
+        ],
+    )
+    shutil.rmtree(table.root.parent)
+
+
+def _inspect(spark, directory):
+    """What is in a directory, and how long Spark takes to read every column of it."""
+    rows, files = spark.read.parquet(str(directory)), parquet_files(directory)
+    # Peers write the timestamp in their own ways, so only its nulls are compared.
+    columns = [F.col(name).isNull() if name == "ts" else F.col(name) for name in sorted(rows.columns)]
+    digest = tuple(rows.agg(F.count("*"), F.bit_xor(F.xxhash64(*columns))).first())
+    scans = [timed(rows.write.format("noop").mode("overwrite").save) for _ in range(3 if len(files) < 100 else 1)]
+    size = sum(file.stat().st_size for file in files)
+    return {"digest": digest, "files": len(files), "size": size, "scan": statistics.median(scans)}
