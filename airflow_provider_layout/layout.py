@@ -10,7 +10,7 @@ from typing import Any, cast
 from pyspark.sql import SparkSession
 
 from airflow_provider_layout.engine.run import run
-from airflow_provider_layout.model import changes, compaction
+from airflow_provider_layout.model import changes, compaction, rebucketing
 from airflow_provider_layout.model.reports import Report
 from airflow_provider_layout.model.requests import Request, Settings
 
@@ -56,6 +56,21 @@ class Layout:
     ) -> compaction.CompactReport:
         """Merge small files."""
         return cast("compaction.CompactReport", self.run(compaction.CompactRequest.parse(locals())))
+
+    def rebucket(
+        self,
+        table: str,
+        *,
+        num_buckets: int | str | None = None,
+        bucket_by: Sequence[str] | str | None = None,
+        sort_by: Sequence[str] | str | None = None,
+        like: str | None = None,
+        into: str | None = None,
+        stage_only: bool | str = False,
+        dry_run: bool | str = False,
+    ) -> rebucketing.RebucketReport:
+        """Give a table the buckets that are wanted, or mend its misplaced files. What is left out stays as it is."""
+        return cast("rebucketing.RebucketReport", self.run(rebucketing.RebucketRequest.parse(locals())))
 
     def restore(
         self, table: str, change_id: str, *, where: str | None = None, dry_run: bool | str = False

@@ -6,9 +6,14 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import compaction, harness
+from benchmarks import compaction, harness, rebucket
 
-IN_SHARED_SPARK = {"small": compaction.small, "medium": compaction.medium, "bucketed": compaction.bucketed}
+IN_SHARED_SPARK = {
+    "small": compaction.small,
+    "medium": compaction.medium,
+    "bucketed": compaction.bucketed,
+    "rebucket": rebucket.measure,
+}
 
 
 def main():

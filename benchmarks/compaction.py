@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 
 from airflow_provider_layout import Layout
 from benchmarks.harness import (
+    CORES,
     Contender,
     Table,
     bucketed_events,
@@ -53,7 +54,8 @@ def bucketed(spark, workspace, repeats):
 
     peers = {
         "Spark repartition": lambda: by_spark(spark.read.parquet(source).repartition(16, "user_id")),
-        "Spark coalesce (a task a bucket)": bucket_by_bucket,
+        "Spark coalesce": lambda: by_spark(spark.read.parquet(source).coalesce(CORES)),
+        "Spark, with a forced bucketed scan": bucket_by_bucket,
         "DuckDB COPY": by_duckdb,
     }
     _compare(spark, "640 files in 16 sorted buckets, 4M rows", table, out, peers, [], repeats)

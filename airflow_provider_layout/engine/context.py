@@ -22,6 +22,8 @@ class Procedure:
     """Takes the workspace and the change, once its swaps are settled. False leaves the change unfinished."""
     restore: Callable[[Any, Any, RestoreRequest], RestoreReport]
     """Takes the workspace, the change and the request. It finishes the workspace, as an operation does."""
+    finish: Callable[[Any, Any], None] | None = None
+    """Carries on a change that `recover` left unfinished, when a user asks for recovery."""
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
+from airflow_provider_layout.engine.buckets import procedure, transition
 from airflow_provider_layout.engine.context import Context, Procedure
-from airflow_provider_layout.engine.operations import compact, expire, history, recover, restore, status
+from airflow_provider_layout.engine.operations import compact, expire, history, rebucket, recover, restore, status
 from airflow_provider_layout.model.errors import LayoutError, Refused, describe
 from airflow_provider_layout.model.reports import Report
 from airflow_provider_layout.model.requests import Request, Settings
@@ -19,6 +20,7 @@ _OPERATIONS: dict[str, Callable[[Context, Any], Report]] = {
     operation.__name__: operation
     for operation in (
         compact.compact,
+        rebucket.rebucket,
         restore.restore,
         recover.recover,
         expire.expire_backups,
@@ -26,7 +28,7 @@ _OPERATIONS: dict[str, Callable[[Context, Any], Report]] = {
         status.status,
     )
 }
-_PROCEDURES: dict[str, Procedure] = {}
+_PROCEDURES: dict[str, Procedure] = {transition.PROCEDURE: procedure.REBUCKET}
 
 
 def run(spark: SparkSession, request: Request, settings: Settings, task: str | None = None) -> Report:

@@ -2,33 +2,32 @@
 
 from __future__ import annotations
 
+import itertools
+import logging
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from airflow_provider_layout.engine.commit.workspace import Workspace
 from airflow_provider_layout.engine.commit.writers import Writers
 from airflow_provider_layout.engine.rewrite.rewriter import Rewriter
-from airflow_provider_layout.model.compaction import Rewrite
+from airflow_provider_layout.engine.setbacks import Setbacks
+from airflow_provider_layout.model.compaction import TARGET_FILE_SIZE, Rewrite
 from airflow_provider_layout.model.errors import describe
-from airflow_provider_layout.model.journal import Incoming, Outcome, State, Swap
-from airflow_provider_layout.model.reports import Note
+from airflow_provider_layout.model.reports import Note, format_size, plural
 from airflow_provider_layout.model.rewriting import FileGroup, Footer, Listing, NotRewritten, Rewritten
-from airflow_provider_layout.model.table import Entry, Partition
-from airflow_provider_layout.planning import files
+from airflow_provider_layout.model.table import Entry, File, Partition
+from airflow_provider_layout.planning import compaction, files
 from airflow_provider_layout.planning.formats import REWRITABLE
 
+log = logging.getLogger(__name__)
 
-@dataclass
-class Setbacks:
-    """What a run could not do. Partitions are kept by name, each with its first reason."""
+T = TypeVar("T")
 
-    skipped: dict[str, str] = field(default_factory=dict)
-    failed: dict[str, str] = field(default_factory=dict)
-    left_alone: list[Note] = field(default_factory=list)
+# Enough to keep every core busy to the end of a batch, and few enough that a run stops or resumes in small steps.
+_GROUPS_PER_CORE = 4
 
-    def add(self, partition: str, outcome: Outcome) -> None:
-        (self.skipped if outcome.state is State.SKIPPED else self.failed).setdefault(partition, outcome.reason)
+Done = list[tuple[FileGroup, Rewritten]]
 
 
 class Stager:
@@ -52,14 +51,14 @@ class Stager:
 
         return [found for found in self._store.each(listing, partitions) if found]
 
-    def may_touch(self, listing: Listing) -> bool:
+    def may_touch(self, listing: Listing, *, despite_writers: bool = False) -> bool:
         """Whether files can be swapped in a partition now. If not, the reason is noted."""
         partition, work = listing.partition, self._workspace.work
         if partition.format not in (None, *REWRITABLE):
             reason = f"its format is {partition.format}"
         elif fence := next((entry.name for entry in listing.entries if files.is_fence(entry.name)), None):
             reason = f"another run has fenced it; {partition.location}/{fence} says how to recover it"
-        elif staging := self._writers.writing_to(partition.location, listing.entries):
+        elif not despite_writers and (staging := self._writers.writing_to(partition.location, listing.entries)):
             reason = f"it is being written ({staging})"
         elif obstacle := work.obstacle(partition.location):
             reason = f"its files cannot be moved to {work.location}: {obstacle}"
@@ -86,49 +85,47 @@ class Stager:
                     self.setbacks.left_alone.append(Note(location, footer))
         return found
 
-    def stage(self, groups: Sequence[FileGroup], tag: str = "") -> list[tuple[Swap, list[FileGroup]]]:
-        """Rewrite and verify. Each partition that has new files gets one swap, given here with its groups."""
-        workspace = self._workspace
-        scratch = f"{workspace.work.staging(workspace.change.id)}/scratch"
-        workspace.lease.check()
-        workspace.work.make(scratch)
-        done: dict[str, list[tuple[FileGroup, Rewritten]]] = defaultdict(list)
+    def batches(self, groups: Sequence[FileGroup], file_size: int = TARGET_FILE_SIZE) -> list[list[FileGroup]]:
+        return list(compaction.batches(groups, self.rewriter.parallelism * _GROUPS_PER_CORE * file_size))
+
+    def stage(self, groups: Sequence[FileGroup], scratch: str, gather: Callable[[Partition, Done], T]) -> list[T]:
+        """Rewrite and verify. `gather` takes each partition's new files out of `scratch`, which is then deleted."""
+        count, size = sum(len(group.inputs) for group in groups), sum(group.size for group in groups)
+        log.info("Rewriting %s, %s", plural(count, "file"), format_size(size))
+        self._workspace.lease.check()
+        self._workspace.work.make(scratch)
+        done: dict[str, Done] = defaultdict(list)
         for group, result in zip(groups, self.rewriter.rewrite(groups, scratch), strict=True):
             if isinstance(result, Rewritten):
                 done[group.partition.location].append((group, result))
             else:
                 self._note(group, result)
-        staged = []
+        gathered = []
         for rewritten in done.values():
             try:
-                staged.append((self._gather(rewritten, tag), [group for group, _ in rewritten]))
+                gathered.append(gather(rewritten[0][0].partition, rewritten))
             except OSError as error:
                 for group, _ in rewritten:
                     self._note(group, NotRewritten(describe(error)))
         self._store.delete_tree(scratch)
-        return staged
+        return gathered
 
-    def _gather(self, rewritten: Sequence[tuple[FileGroup, Rewritten]], tag: str) -> Swap:
-        """Give one partition's new files their names, access and times."""
-        workspace, partition = self._workspace, rewritten[0][0].partition
-        number, staging = workspace.next_swap(partition.location)
-        workspace.work.make(staging, partition.location)
-        names: list[str] = []
+    def name_outputs(self, rewritten: Done, directory: str, stem: str, tag: str = "") -> list[tuple[File, ...]]:
+        """Move each group's new files into a directory, with their final names, access and times."""
+        self._workspace.work.make(directory, rewritten[0][0].partition.location)
+        numbers = itertools.count()
+        names: list[list[str]] = []
         for group, result in rewritten:
+            newest, codec = group.newest, group.codec
+            names.append([])
             for output in result.outputs:
-                stem = f"part-{workspace.change.id}-{number}-{len(names)}{tag}"
-                names.append(files.output_name(stem, output.bucket, group.codec, group.newest.name))
-                like = f"{partition.location}/{group.newest.name}"
+                name = files.output_name(f"{stem}-{next(numbers)}{tag}", output.bucket, codec, newest.name)
                 # With the newest input's time, `min_age` and incremental readers do not take old rows for new.
-                self._store.copy_access(output.location, like, group.newest.mtime_ns)
-                self._store.move(output.location, f"{staging}/{names[-1]}")
-        staged = {entry.name: entry.file for entry in self._store.list(staging)}
-        return workspace.plan_swap(
-            number,
-            Listing(partition, tuple(self._store.list(partition.location))),
-            incoming=[Incoming(staged[name]) for name in names],
-            outgoing=[file for group, _ in rewritten for file in group.files],
-        )
+                self._store.copy_access(output.location, f"{group.partition.location}/{newest.name}", newest.mtime_ns)
+                self._store.move(output.location, f"{directory}/{name}")
+                names[-1].append(name)
+        staged = {entry.name: entry.file for entry in self._store.list(directory)}
+        return [tuple(staged[name] for name in group_names) for group_names in names]
 
     def _note(self, group: FileGroup, result: NotRewritten) -> None:
         present = self._store.files(group.partition.location) or {}
@@ -140,11 +137,11 @@ class Stager:
             self.setbacks.left_alone += [Note(location, result.reason) for location in group.locations]
 
 
-def rewrites(groups: Sequence[FileGroup]) -> tuple[Rewrite, ...]:
-    """Which path took how many files, and why."""
+def rewrites(groups: Iterable[tuple[str | None, int]]) -> tuple[Rewrite, ...]:
+    """Which path took how many files, from each group's reason for needing Spark and its file count."""
     counts: Counter[str | None] = Counter()
-    for group in groups:
-        counts[group.needs_spark] += len(group.inputs)
+    for reason, count in groups:
+        counts[reason] += count
     return tuple(
         Rewrite("spark" if reason else "pyarrow", reason or "it reproduces these files", count)
         for reason, count in counts.most_common()

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from airflow_provider_layout.model import changes, compaction
+from airflow_provider_layout.model import changes, compaction, rebucketing
 from airflow_provider_layout.model.requests import Request
 
 REQUESTS: dict[str, type[Request]] = {
     request.operation: request
     for request in (
         compaction.CompactRequest,
+        rebucketing.RebucketRequest,
         changes.RestoreRequest,
         changes.RecoverRequest,
         changes.ExpireBackupsRequest,

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
-from airflow_provider_layout.model.table import Entry, File, Partition
+from airflow_provider_layout.model.journal import Incoming, Rename
+from airflow_provider_layout.model.table import BucketSpec, Entry, File, Partition
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,26 @@ class Input:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Distribution:
+    """How a group's rows are dealt into buckets."""
+
+    spec: BucketSpec
+    key_types: tuple[str, ...]
+    """The table's types, which decide the hash."""
+    shuffle: bool
+    max_rows: int
+    """In one file."""
+
+    @property
+    def needs_spark(self) -> str | None:
+        if self.shuffle:
+            return "their rows must be shuffled"
+        simple = r"(tiny|small|big)?int|string|binary|(var)?char\(\d+\)"
+        odd = next((kind for kind in self.key_types if not re.fullmatch(simple, kind)), None)
+        return odd and f"only Spark hashes a key of type {odd}"
+
+
+@dataclass(frozen=True, kw_only=True)
 class FileGroup:
     """Files of one directory and one kind that are rewritten together."""
 
@@ -46,6 +68,7 @@ class FileGroup:
     sort_by: tuple[str, ...] = ()
     ranges: int = 1
     """How many files to write, each with its own range of `sort_by`."""
+    distribution: Distribution | None = None
 
     @property
     def files(self) -> tuple[File, ...]:
@@ -85,6 +108,8 @@ class FileGroup:
     def needs_spark(self) -> str | None:
         if self.ranges > 1:
             return "clustering into several files takes a shuffle"
+        if self.distribution and self.distribution.needs_spark:
+            return self.distribution.needs_spark
         return next((item.footer.needs_spark for item in self.inputs if item.footer.needs_spark), None)
 
 
@@ -109,3 +134,13 @@ class NotRewritten:
 
 
 RewriteResult = Rewritten | NotRewritten
+
+
+@dataclass(frozen=True)
+class Replacement:
+    """A swap that is ready, but for its place in a change."""
+
+    listing: Listing
+    incoming: tuple[Incoming, ...]
+    outgoing: tuple[File, ...]
+    renames: tuple[Rename, ...]

@@ -2,5 +2,12 @@
 
 from airflow_provider_layout.operators.changes import ExpireBackupsOperator, RecoverTableOperator, RestoreTableOperator
 from airflow_provider_layout.operators.compaction import CompactTableOperator
+from airflow_provider_layout.operators.rebucketing import RebucketTableOperator
 
-__all__ = ["CompactTableOperator", "ExpireBackupsOperator", "RecoverTableOperator", "RestoreTableOperator"]
+__all__ = [
+    "CompactTableOperator",
+    "ExpireBackupsOperator",
+    "RebucketTableOperator",
+    "RecoverTableOperator",
+    "RestoreTableOperator",
+]

@@ -5,13 +5,16 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from airflow_provider_layout.model.compaction import CompactRequest
 from airflow_provider_layout.model.reports import Note
 from airflow_provider_layout.model.rewriting import FileGroup, Footer, Input, Listing
 from airflow_provider_layout.model.table import Entry, Table
 from airflow_provider_layout.planning import files
+
+T = TypeVar("T")
 
 # A batch is fenced as one, so these bound how long its readers wait, and how large a journal record gets.
 MAX_BATCH_FILES = 10_000
@@ -120,6 +123,20 @@ def batches(groups: Sequence[FileGroup], max_bytes: int) -> Iterator[list[FileGr
         yield batch
 
 
+def batched(swaps: Sequence[T], file_count: Callable[[T], int]) -> Iterator[list[T]]:
+    """Cut swaps whose files are ready into batches."""
+    batch: list[T] = []
+    count = 0
+    for swap in swaps:
+        count += file_count(swap)
+        if batch and (count > MAX_BATCH_FILES or len(batch) == MAX_BATCH_PARTITIONS):
+            yield batch
+            batch, count = [], file_count(swap)
+        batch.append(swap)
+    if batch:
+        yield batch
+
+
 def _is_small(entry: Entry, request: CompactRequest) -> bool:
     return entry.file.size < request.target_file_size / 2
 
@@ -131,7 +148,7 @@ def _bucket(table: Table, entry: Entry) -> int | None:
 def _misnamed(table: Table, entry: Entry) -> str | None:
     bucket = _bucket(table, entry)
     if table.buckets and (bucket is None or bucket >= table.buckets.num_buckets):
-        return f"its name has no bucket id below {table.buckets.num_buckets}"
+        return f"its name has no bucket id below {table.buckets.num_buckets}; rebucket mends that"
     return None
 
 

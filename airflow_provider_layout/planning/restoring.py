@@ -4,22 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from airflow_provider_layout.model.journal import Incoming, Rename, Swap
-from airflow_provider_layout.model.rewriting import Listing
+from airflow_provider_layout.model.rewriting import Listing, Replacement
 from airflow_provider_layout.model.table import File
 
 
-@dataclass(frozen=True)
-class Undo:
-    listing: Listing
-    incoming: tuple[Incoming, ...]
-    outgoing: tuple[File, ...]
-    renames: tuple[Rename, ...]
-
-
-def plan_undo(listing: Listing, swaps: Sequence[Swap], backups: Mapping[str, Mapping[str, File]]) -> Undo | str | None:
+def plan_undo(
+    listing: Listing, swaps: Sequence[Swap], backups: Mapping[str, Mapping[str, File]]
+) -> Replacement | str | None:
     """The undo, or why there can be none, or None if it has been done. Files added since are no part of it."""
     present = {entry.name: entry.file for entry in listing.entries}
     added = [item.file for swap in swaps for item in swap.incoming]
@@ -41,4 +34,4 @@ def plan_undo(listing: Listing, swaps: Sequence[Swap], backups: Mapping[str, Map
         return f"{removed[in_backup.index(False)].file.name} is missing from the backup, or has changed"
     if taken := next((name for name in old_names if name in present), None):
         return f"a file added since has the name of an old one, {taken}"
-    return Undo(listing, tuple(removed), tuple(added), tuple(renames))
+    return Replacement(listing, tuple(removed), tuple(added), tuple(renames))

@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_layout import Layout, LayoutError
-from airflow_provider_layout.engine.operations import compact
 from airflow_provider_layout.model.errors import InvalidArgument
+from airflow_provider_layout.planning import compaction
 from airflow_provider_layout.planning.files import bucket_id
 from tests.support import Steps, data_files, make_table, read, root_of, snapshot, work_dir
 
@@ -95,7 +95,7 @@ def test_large_files_are_not_touched_and_outputs_keep_to_the_target(spark, layou
 def test_partitions_and_where_limit_the_work_and_the_listing(spark, layout, name):
     root = make_table(spark, name, partitions=4)
 
-    with Steps(methods=["list"]) as steps:
+    with Steps(methods=["list", "files"]) as steps:
         report = layout.compact(name, partitions=[{"P": "01"}, {"p": 2}], where="p != 2")
 
     assert [item.partition for item in report.compacted] == ["p=1"]
@@ -158,7 +158,7 @@ def test_a_byte_budget_goes_where_it_removes_most_files(spark, layout, name):
 
 
 def test_a_time_budget_stops_between_batches(spark, layout, name, monkeypatch):
-    monkeypatch.setattr(compact.planner, "MAX_BATCH_PARTITIONS", 1)
+    monkeypatch.setattr(compaction, "MAX_BATCH_PARTITIONS", 1)
     make_table(spark, name, partitions=3)
 
     report = layout.compact(name, max_duration="1ms")

@@ -97,7 +97,7 @@ def test_an_error_at_any_step_leaves_every_row_once_and_the_next_run_does_the_wo
     finished = len(data_files(tmp_path / "db/t"))
     for step in itertools.count():
         start.reset()
-        with at(step, fail, methods=(*WRITES, "list", "sync")) as run:
+        with at(step, fail, methods=(*WRITES, "list", "files", "sync")) as run:
             try:
                 operation()
             except LayoutError as error:

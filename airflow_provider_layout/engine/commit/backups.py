@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import time
+
 from airflow_provider_layout.engine.commit.journal import Change
+from airflow_provider_layout.engine.commit.workdir import WorkDir
 from airflow_provider_layout.model.journal import Header, Mark, State
 from airflow_provider_layout.model.reports import Note
 from airflow_provider_layout.model.table import Table, is_within
+
+_SHELF_SECONDS = 7 * 86400
 
 
 def belongs_to(header: Header, table: Table) -> bool:
@@ -49,6 +54,14 @@ def expire(change: Change) -> None:
     change.write("expired", Mark())
     change.work.store.delete_tree(change.work.backup(change.id))
     change.forget_batches()
+
+
+def expire_shelves(work: WorkDir, keep_seconds: float) -> None:
+    """Delete what rebuckets staged that long ago and never committed."""
+    for shelf in work.store.list_if_there(work.shelves):
+        entries = work.store.list_if_there(location := f"{work.shelves}/{shelf.name}")
+        if min((entry.modified for entry in entries), default=0) + max(keep_seconds, _SHELF_SECONDS) < time.time():
+            work.store.delete_tree(location)
 
 
 def half_expired(change: Change) -> bool:

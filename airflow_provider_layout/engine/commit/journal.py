@@ -15,7 +15,6 @@ So one listing shows which changes are unfinished.
 
 from __future__ import annotations
 
-import json
 import re
 import secrets
 from collections import defaultdict
@@ -23,10 +22,9 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta, timezone
 from typing import TypeVar
 
+from airflow_provider_layout.engine.commit import records
 from airflow_provider_layout.engine.commit.workdir import WorkDir
-from airflow_provider_layout.model.codec import decode, encode
-from airflow_provider_layout.model.errors import Refused
-from airflow_provider_layout.model.journal import FORMAT, End, Header, Intent, Outcome, Outcomes, Swap
+from airflow_provider_layout.model.journal import End, Header, Intent, Outcome, Outcomes, Swap
 
 T = TypeVar("T")
 
@@ -38,26 +36,17 @@ _RECORD = re.compile(r"(\d{8}-\d{6}-[0-9a-f]{6})\.(.+)\.json")
 class Change:
     """The records of one change."""
 
-    def __init__(self, work: WorkDir, change_id: str, records: set[str]) -> None:
+    def __init__(self, work: WorkDir, change_id: str, names: set[str]) -> None:
         self.work = work
         self.id = change_id
-        self._records = records
+        self._records = names
 
     def has(self, record: str) -> bool:
         """As of the journal's listing, and this run's own reads and writes since."""
         return record in self._records
 
     def read(self, record: str, kind: type[T]) -> T:
-        path = self._path(record)
-        try:
-            stored = json.loads(self.work.store.read(path))
-            if stored["format"] > FORMAT:
-                cause = f"{path} has format {stored['format']}, which is newer than this release"
-                raise Refused(self.work.table.name, cause, "Upgrade airflow-provider-layout.")
-            return decode(kind, stored["record"])
-        except (ValueError, KeyError, TypeError) as error:
-            remedy = "Nothing was changed. Put back a sound copy of the file."
-            raise Refused(self.work.table.name, f"the journal record {path} is damaged ({error})", remedy) from error
+        return records.read(self.work, self._path(record), kind)
 
     def find(self, record: str, kind: type[T]) -> T | None:
         try:
@@ -68,9 +57,7 @@ class Change:
     def write(self, record: str, content: T) -> T:
         """Write a record unless it exists, and return what the journal holds: the first writer wins."""
         try:
-            self.work.store.create(
-                self._path(record), json.dumps({"format": FORMAT, "record": encode(content)}).encode()
-            )
+            records.create(self.work, self._path(record), content)
         except FileExistsError:
             content = self.read(record, type(content))
         self._records.add(record)
@@ -114,11 +101,11 @@ class Change:
 
 def read_journal(work: WorkDir) -> list[Change]:
     """Every change, oldest first."""
-    records: dict[str, set[str]] = defaultdict(set)
+    found: dict[str, set[str]] = defaultdict(set)
     for entry in work.store.list_if_there(work.journal):
         if match := _RECORD.fullmatch(entry.name):
-            records[match[1]].add(match[2])
-    return [Change(work, change, names) for change, names in sorted(records.items()) if "header" in names]
+            found[match[1]].add(match[2])
+    return [Change(work, change, names) for change, names in sorted(found.items()) if "header" in names]
 
 
 def next_change_id(earlier: list[Change]) -> str:

@@ -45,6 +45,11 @@ class WorkDir:
     def lease(self) -> str:
         return f"{self.location}/lease"
 
+    @property
+    def shelves(self) -> str:
+        """Where rebuckets keep staged files from one run to the next."""
+        return f"{self.location}/staged"
+
     def staging(self, change_id: str) -> str:
         return f"{self.location}/staging/{change_id}"
 

@@ -16,18 +16,21 @@ from airflow_provider_layout.engine.commit.lease import Lease
 from airflow_provider_layout.engine.commit.statistics import update_statistics
 from airflow_provider_layout.engine.commit.workdir import WorkDir
 from airflow_provider_layout.engine.context import Context
+from airflow_provider_layout.engine.setbacks import Setbacks
 from airflow_provider_layout.engine.target import Target
-from airflow_provider_layout.model.errors import LayoutError, describe
+from airflow_provider_layout.model.errors import LayoutError, Refused, describe
 from airflow_provider_layout.model.journal import End, Header, Incoming, Intent, Outcome, Rename, State, Swap
 from airflow_provider_layout.model.reports import ChangeReport, Note
-from airflow_provider_layout.model.rewriting import Listing
-from airflow_provider_layout.model.table import File
+from airflow_provider_layout.model.rewriting import Listing, Replacement
+from airflow_provider_layout.model.table import REBUCKETING, File
+from airflow_provider_layout.planning.compaction import batched
 from airflow_provider_layout.planning.files import fence_names, is_fence
 
 log = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=ChangeReport)
 
+_AFTER_UNFINISHED_REBUCKET = ("rebucket", "recover", "restore", "expire_backups")
 _FENCE_TEXT = """\
 This is not a data file. airflow-provider-layout is replacing files in this directory, and this fence makes readers
 fail rather than read some rows twice. It is normally gone within seconds. Do not delete it.
@@ -49,13 +52,15 @@ class Workspace:
         self.lease = Lease(self.work)
         self.changes: list[Change] = []
         self.recovered: list[str] = []
+        self.pending: list[Change] = []
+        """Changes that recovery could not close: a rebucket that has the table unbucketed."""
         self.outcomes: list[Note] = []
         """What recovery did with each partition."""
         self.expired: list[str] = []
         self.warnings: list[str] = []
         self.fenced_seconds = 0.0
         self._operation = operation
-        self._dry_run = dry_run
+        self.dry_run = dry_run
         self._change: Change | None = None
         self._swaps = 0
         self._results: list[tuple[Swap, Outcome]] = []
@@ -70,22 +75,49 @@ class Workspace:
         if dry_run:
             self.changes = read_journal(self.work)
             self.recovered = [change.id for change in self.changes if change.unfinished and self.owns(change)]
+            self.pending = [change for change in self.changes if change.id == target.table.properties.get(REBUCKETING)]
             yield self
             return
         self.work.prepare()
         with self.lease.held(operation, context.task, context.settings.lease_wait):
             self.target = target.reopened()
             self.changes = read_journal(self.work)
-            for change in self.changes:
-                if change.unfinished and self.owns(change):
-                    log.info("Recovering change %s", change.id)
-                    if self._recover(change, "recovered"):
-                        self.recovered.append(change.id)
+            self.pending = [change for change in self.changes if change.unfinished and self.owns(change)]
+            self.recover_pending()
+            if self.pending and operation not in _AFTER_UNFINISHED_REBUCKET:
+                raise self.refusal(self.pending[-1])
+            if (marker := self.target.table.properties.get(REBUCKETING)) and not self.pending:
+                cause = f"rebucket {marker} is unfinished, and its journal is not in {self.work.journal}"
+                remedy = f"Give the work_dir that it had. If the journal is lost, unset the property {REBUCKETING}."
+                raise Refused(self.target.table.name, cause, remedy)
             try:
                 yield self
             except BaseException:
                 self._abandon()
                 raise
+
+    def recover_pending(self) -> None:
+        for change in [change for change in self.pending if change is not self._change]:
+            log.info("Recovering change %s", change.id)
+            if self._recover(change, "recovered"):
+                self.pending.remove(change)
+                self.recovered.append(change.id)
+
+    def refusal(self, change: Change) -> Refused:
+        header, command = change.header, self.context.command
+        finish, undo = command("recover", header.table), command("restore", header.table, change.id)
+        remedy = f"`{finish}` finishes it, and `{undo}` undoes it."
+        return Refused(self.target.table.name, f"change {change.id} ({header.operation}) is unfinished", remedy)
+
+    def adopt(self, change: Change) -> None:
+        """Carry an unfinished change on as this run's own."""
+        self._change, self._results = change, list(change.results())
+        self._swaps = max((swap.number for swap, _ in self._results), default=0)
+        self.recovered.append(change.id)
+
+    @property
+    def begun(self) -> bool:
+        return self._change is not None
 
     def owns(self, change: Change) -> bool:
         return backups.belongs_to(change.header, self.target.table)
@@ -159,9 +191,28 @@ class Workspace:
         self._results += results
         return results
 
+    def replace(self, replacements: Sequence[Replacement], setbacks: Setbacks) -> list[Replacement]:
+        """Commit in batches, and return those that went through."""
+        done = []
+        for batch in batched(replacements, lambda item: len(item.outgoing) + len(item.incoming) + len(item.renames)):
+            swaps = [
+                self.plan_swap(
+                    self.next_swap(r.listing.partition.location)[0], r.listing, r.incoming, r.outgoing, r.renames
+                )
+                for r in batch
+            ]
+            for replacement, (swap, outcome) in zip(batch, self.commit(swaps), strict=True):
+                if outcome.state is State.COMMITTED:
+                    done.append(replacement)
+                else:
+                    setbacks.add(swap.partition.name, outcome)
+        return done
+
     def expire_due(self) -> None:
         """Delete the backups whose time has run out, so that storage does not grow unattended."""
-        for change in [] if self._dry_run else self.changes:
+        if not (self.dry_run or self.pending):
+            backups.expire_shelves(self.work, self.context.settings.keep_backups.total_seconds())
+        for change in [] if self.dry_run else self.changes:
             if backups.half_expired(change):
                 backups.expire(change)
             elif (until := backups.backup_until(change)) and not change.unfinished and self.owns(change):
@@ -175,12 +226,12 @@ class Workspace:
         """Close this run's change, and complete its report."""
         changed = any(outcome.state is State.COMMITTED for _, outcome in self._results)
         changed |= self._change is not None and self._change.has(ALTERED)
-        if self._dry_run and self.recovered:
+        if self.dry_run and self.recovered:
             self.warnings.append(f"A real run would first recover {', '.join(self.recovered)}.")
         report = dataclasses.replace(
             report,
             change_id=self.change.id if changed else None,
-            dry_run=self._dry_run,
+            dry_run=self.dry_run,
             recovered=tuple(self.recovered),
             expired=tuple(self.expired),
             warnings=(*report.warnings, *self.warnings),

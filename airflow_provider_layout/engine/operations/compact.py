@@ -10,21 +10,19 @@ from collections.abc import Sequence
 
 from airflow_provider_layout.engine.commit.workspace import Workspace
 from airflow_provider_layout.engine.context import Context
-from airflow_provider_layout.engine.staging import Setbacks, Stager, rewrites
+from airflow_provider_layout.engine.setbacks import Setbacks
+from airflow_provider_layout.engine.staging import Done, Stager, rewrites
 from airflow_provider_layout.engine.target import Target
 from airflow_provider_layout.model.compaction import CompactedPartition, CompactReport, CompactRequest
 from airflow_provider_layout.model.errors import InvalidArgument, LayoutError, Refused
-from airflow_provider_layout.model.journal import State
+from airflow_provider_layout.model.journal import Incoming, State, Swap
 from airflow_provider_layout.model.reports import Note, format_size, listed, plural
 from airflow_provider_layout.model.rewriting import FileGroup, Listing
-from airflow_provider_layout.model.table import Table
+from airflow_provider_layout.model.table import Partition, Table
 from airflow_provider_layout.planning import compaction as planner
 from airflow_provider_layout.planning import files
 
 log = logging.getLogger(__name__)
-
-# Enough to keep every core busy to the end of a batch, and few enough that `max_duration` is looked at often.
-_GROUPS_PER_CORE = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +65,7 @@ def _require_compactable(target: Target, request: CompactRequest) -> None:
     target.require_rewritable_format()
     if table.buckets and table.hive_serde:
         cause = "it has Hive-hashed buckets, whose files Hive and Trino find by their position"
-        raise Refused(table.name, cause, "Write it to a table with Spark's buckets first.")
+        raise Refused(table.name, cause, "Rebucket it into a new table, which gets Spark's buckets.")
     if request.cluster_by and table.buckets:
         raise InvalidArgument(table.name, "it is bucketed, so its order is its sort columns'", "Leave out cluster_by.")
     known = [column.name for column in table.columns]
@@ -102,9 +100,21 @@ def _rewrite_and_commit(
     workspace: Workspace, stager: Stager, groups: Sequence[FileGroup], request: CompactRequest
 ) -> tuple[list[_Merge], list[FileGroup]]:
     """What was committed, and what there was no time for."""
+
+    def as_swap(partition: Partition, rewritten: Done) -> tuple[Swap, list[FileGroup]]:
+        number, staging = workspace.next_swap(partition.location)
+        tag = files.cluster_tag(request.cluster_by) if request.cluster_by else ""
+        outputs = stager.name_outputs(rewritten, staging, f"part-{workspace.change.id}-{number}", tag)
+        swap = workspace.plan_swap(
+            number,
+            Listing(partition, tuple(workspace.work.store.list(partition.location))),
+            incoming=[Incoming(file) for named in outputs for file in named],
+            outgoing=[file for group, _ in rewritten for file in group.files],
+        )
+        return swap, [group for group, _ in rewritten]
+
     merges: list[_Merge] = []
-    batch_bytes = stager.rewriter.parallelism * _GROUPS_PER_CORE * request.target_file_size
-    batches = list(planner.batches(groups, batch_bytes))
+    batches = stager.batches(groups, request.target_file_size)
     for index, batch in enumerate(batches):
         # The first batch always runs, or a budget shorter than the planning would never get anything done.
         if (
@@ -113,9 +123,8 @@ def _rewrite_and_commit(
             and workspace.context.elapsed() >= request.max_duration.total_seconds()
         ):
             return merges, [group for later in batches[index:] for group in later]
-        count, size = sum(len(group.inputs) for group in batch), sum(group.size for group in batch)
-        log.info("Batch %d of %d: rewriting %s, %s", index + 1, len(batches), plural(count, "file"), format_size(size))
-        staged = stager.stage(batch, files.cluster_tag(request.cluster_by) if request.cluster_by else "")
+        log.info("Batch %d of %d", index + 1, len(batches))
+        staged = stager.stage(batch, f"{workspace.work.staging(workspace.change.id)}/scratch", as_swap)
         for (swap, outcome), (_, done) in zip(workspace.commit([swap for swap, _ in staged]), staged, strict=True):
             if outcome.state is State.COMMITTED:
                 merges.append(_Merge(done, len(swap.incoming), sum(item.file.size for item in swap.incoming)))
@@ -166,7 +175,7 @@ def _report(
         bytes_rewritten=sum(rewritten.values()),
         rows_rewritten=sum(group.rows for group in groups),
         fenced_seconds=round(workspace.fenced_seconds, 3),
-        rewrites=rewrites(groups),
+        rewrites=rewrites((group.needs_spark, len(group.inputs)) for group in groups),
         compacted=listed(
             CompactedPartition(name, len(before[name]), len(before[name]) - removed[name], rewritten[name])
             for name in sorted(removed)

@@ -15,6 +15,11 @@ from airflow_provider_layout.model.reports import Note, listed
 def recover(context: Context, request: RecoverRequest) -> RecoverReport:
     target = Target.open(context.spark, request.table)
     with Workspace.open(context, target, request.operation, dry_run=request.dry_run) as workspace:
+        for change in [] if request.dry_run else list(workspace.pending):
+            finish = context.procedures[str(change.header.procedure)].finish
+            if not (finish and target.table.in_metastore):
+                raise workspace.refusal(change)
+            finish(workspace, change)
         unresolved = [note for c in workspace.changes if workspace.owns(c) for note in backups.unresolved(c)]
         reason = "this table's journal does not account for this fence; its text says which journal does"
         fences = [f for f in find_fences(target) if not any(change in f for change in workspace.recovered)]

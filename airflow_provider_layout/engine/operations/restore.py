@@ -17,9 +17,9 @@ from airflow_provider_layout.model.changes import RestoreReport, RestoreRequest
 from airflow_provider_layout.model.errors import LayoutError, Refused
 from airflow_provider_layout.model.journal import State, Swap
 from airflow_provider_layout.model.reports import Note, listed, plural
+from airflow_provider_layout.model.rewriting import Replacement
 from airflow_provider_layout.model.table import Partition, is_within
-from airflow_provider_layout.planning.compaction import MAX_BATCH_PARTITIONS
-from airflow_provider_layout.planning.restoring import Undo, plan_undo
+from airflow_provider_layout.planning.restoring import plan_undo
 
 
 def restore(context: Context, request: RestoreRequest) -> RestoreReport:
@@ -29,9 +29,11 @@ def restore(context: Context, request: RestoreRequest) -> RestoreReport:
         change = _undoable(workspace, request.change_id)
         if procedure := change.header.procedure:
             return context.procedures[procedure].restore(workspace, change, request)
+        if workspace.pending:
+            raise workspace.refusal(workspace.pending[-1])
         stager = Stager(workspace)
         undos, already, refused = _plan(workspace, stager, change, request.where)
-        done = undos if request.dry_run else _commit(workspace, stager, undos)
+        done = undos if request.dry_run else workspace.replace(undos, stager.setbacks)
 
         failed = stager.setbacks.failed | stager.setbacks.skipped
         nothing = not (undos or already or refused or failed)
@@ -80,7 +82,7 @@ def _undoable(workspace: Workspace, change_id: str) -> Change:
 
 def _plan(
     workspace: Workspace, stager: Stager, change: Change, where: str | None
-) -> tuple[list[Undo], list[str], list[Note]]:
+) -> tuple[list[Replacement], list[str], list[Note]]:
     """What to undo, what is undone already, and what cannot be."""
     store, swaps = workspace.target.store, _swaps_by_directory(workspace.target, change, where)
     current = _current_partitions(workspace.target, change, [found[0].partition for found in swaps.values()])
@@ -130,20 +132,3 @@ def _later_change(workspace: Workspace, change: Change, swaps: Sequence[Swap]) -
             if outcome.state is State.COMMITTED and swap.directory == swaps[0].directory and ours & taken:
                 return f"change {later.id} has rewritten it since; restore that one first"
     return None
-
-
-def _commit(workspace: Workspace, stager: Stager, undos: Sequence[Undo]) -> list[Undo]:
-    done = []
-    for start in range(0, len(undos), MAX_BATCH_PARTITIONS):
-        batch = undos[start : start + MAX_BATCH_PARTITIONS]
-        numbers = [workspace.next_swap(undo.listing.partition.location)[0] for undo in batch]
-        swaps = [
-            workspace.plan_swap(number, undo.listing, undo.incoming, undo.outgoing, undo.renames)
-            for number, undo in zip(numbers, batch, strict=True)
-        ]
-        for undo, (swap, outcome) in zip(batch, workspace.commit(swaps), strict=True):
-            if outcome.state is State.COMMITTED:
-                done.append(undo)
-            else:
-                stager.setbacks.add(swap.partition.name, outcome)
-    return done

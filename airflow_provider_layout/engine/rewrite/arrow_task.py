@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import uuid
+import itertools
 from collections.abc import Iterable
-from typing import Any
 
+from airflow_provider_layout.engine.rewrite.arrow_buckets import split
 from airflow_provider_layout.engine.rewrite.arrow_footer import sort_fields
 from airflow_provider_layout.engine.rewrite.arrow_read import PrecisionLoss, Reader
 from airflow_provider_layout.engine.rewrite.arrow_sort import sort
-from airflow_provider_layout.engine.rewrite.arrow_write import VerificationFailed, write_verified
+from airflow_provider_layout.engine.rewrite.arrow_write import Labelled, VerificationFailed, write_verified
 from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.rewriting import FileGroup, NotRewritten, Output, RewriteResult, Rewritten
 
@@ -30,17 +30,16 @@ def rewrite(group: FileGroup, scratch: str) -> RewriteResult:
 
 
 def _merge(group: FileGroup, scratch: str, unit: str) -> tuple[Output, ...]:
-    like = Reader(group.locations[0], unit)
-    schema = like.schema
+    reader = Reader(group.locations[0], unit)
+    schema = reader.schema
     keys = [field.name for field in sort_fields(schema, group.sort_by)]
 
+    def rows() -> Iterable[Labelled]:
+        pieces = reader.pieces(group.locations)
+        if group.distribution:
+            return split(pieces, schema, group.distribution, keys)
+        # The None gives a file even if there are no rows, which still tells a reader the schema.
+        pieces = itertools.chain(sort(pieces, schema, keys) if keys else pieces, [None])
+        return (((group.bucket, 0), piece) for piece in pieces)
 
-    def rows() -> Iterable[Any]:
-        pieces = like.pieces(group.locations)
-        return sort(pieces, schema, keys) if keys else pieces
-
-    # Each attempt has its own name, so that a speculative twin of this task cannot spoil a verified file.
-    location = f"{scratch}/{uuid.uuid4().hex}"
-    if (count := write_verified(location, rows, like, group, unit)) != group.rows:
-        raise VerificationFailed(f"it has {count:,} rows, and the old files' footers say {group.rows:,}")
-    return (Output(location, group.bucket),)
+    return write_verified(scratch, rows, reader, group)

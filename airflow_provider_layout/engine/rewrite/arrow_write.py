@@ -1,10 +1,12 @@
-"""Writes one Parquet file like those that it replaces, and checks it by reading it back."""
+"""Writes Parquet files like those that they replace, and checks them by reading them back."""
 
 from __future__ import annotations
 
 import io
+import itertools
 import struct
-from collections.abc import Callable, Iterable, Iterator
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -15,7 +17,7 @@ import pyarrow.parquet as pq
 from airflow_provider_layout.engine.rewrite.arrow_footer import has_int96, physical_schema, writer_options
 from airflow_provider_layout.engine.rewrite.arrow_io import open_output, sync
 from airflow_provider_layout.engine.rewrite.arrow_read import Reader, regroup
-from airflow_provider_layout.model.rewriting import FileGroup
+from airflow_provider_layout.model.rewriting import FileGroup, Output
 from airflow_provider_layout.planning.footers import written_by_parquet_mr
 
 ROW_GROUP_BYTES = 160 * 2**20
@@ -25,29 +27,67 @@ KEEP_BYTES = 320 * 2**20
 
 _SAMPLE_ROWS = 20_000  # parquet-mr's first page, by which it too decides on a dictionary.
 
+Labelled = tuple[tuple[int | None, int], Any]
+"""A record batch, after its bucket and the number of its file in that bucket."""
+
 
 class VerificationFailed(Exception):
     """The new file does not hold what the old ones hold."""
 
 
-def write_verified(location: str, rows: Callable[[], Iterable[Any]], like: Reader, group: FileGroup, unit: str) -> int:
-    """Write the record batches that `rows` gives, the same each time it is called. Returns their row count."""
-    kept = _write(location, rows(), like, group)
+def write_verified(
+    scratch: str, rows: Callable[[], Iterable[Labelled]], like: Reader, group: FileGroup
+) -> tuple[Output, ...]:
+    """Write a file for each run of one label. `rows` must give the same each time that it is called."""
+    outputs, kept = [], _Kept()
     with ThreadPoolExecutor(1) as pool:
-        synced = pool.submit(sync, location)
-        written = Reader(location, unit)
-        if physical_schema(written.metadata) != physical_schema(like.metadata):
-            raise VerificationFailed("its schema is not that of the old files")
-        if (written.metadata.metadata or {}) != (like.metadata.metadata or {}):
-            raise VerificationFailed("its footer keys are not those of the old files")
-        _compare(written.pieces([location]), iter(rows() if kept is None else kept))
-        synced.result()
-    return int(written.metadata.num_rows)
+        synced = []
+        for (bucket, _), run in itertools.groupby(rows(), key=lambda item: item[0]):
+            # Each attempt has its own names, so that a speculative twin of this task cannot spoil a verified file.
+            outputs.append(Output(f"{scratch}/{uuid.uuid4().hex}", bucket))
+            _write(outputs[-1].location, _pieces(run), like, group, kept)
+            synced.append(pool.submit(sync, outputs[-1].location))
+        _verify(
+            [output.location for output in outputs], _pieces(rows()) if kept.overflowed else kept.pieces, like, group
+        )
+        for future in synced:
+            future.result()
+    return tuple(outputs)
 
 
-def _write(location: str, pieces: Iterable[Any], like: Reader, group: FileGroup) -> list[Any] | None:
-    kept: list[Any] | None = []
-    kept_bytes = 0
+class _Kept:
+    def __init__(self) -> None:
+        self.pieces: list[Any] = []
+        self._size = 0
+
+    @property
+    def overflowed(self) -> bool:
+        return self._size > KEEP_BYTES
+
+    def add(self, table: Any) -> None:
+        self._size += table.nbytes
+        self.pieces = [] if self.overflowed else self.pieces + table.to_batches()
+
+
+def _pieces(rows: Iterable[Labelled]) -> Iterator[Any]:
+    return (piece for _, piece in rows if piece is not None)
+
+
+def _verify(locations: Sequence[str], expected: Iterable[Any], like: Reader, group: FileGroup) -> None:
+    footers = [Reader(location, "us").metadata for location in locations]
+    if any(physical_schema(footer) != physical_schema(like.metadata) for footer in footers):
+        raise VerificationFailed("its schema is not that of the old files")
+    if any((footer.metadata or {}) != (like.metadata.metadata or {}) for footer in footers):
+        raise VerificationFailed("its footer keys are not those of the old files")
+    if (count := sum(footer.num_rows for footer in footers)) != group.rows:
+        raise VerificationFailed(f"it has {count:,} rows, and the old files' footers say {group.rows:,}")
+    try:
+        _compare(like.pieces(locations), iter(expected))
+    except OSError as error:
+        raise VerificationFailed(str(error)) from error
+
+
+def _write(location: str, pieces: Iterable[Any], like: Reader, group: FileGroup, kept: _Kept) -> None:
     tables = regroup(pieces, like.schema, ROW_GROUP_BYTES)
     table = next(tables, pa.Table.from_batches([], like.schema))
     with open_output(location) as stream:
@@ -57,8 +97,7 @@ def _write(location: str, pieces: Iterable[Any], like: Reader, group: FileGroup)
             while table is not None:
                 if table.num_rows:
                     writer.write_table(table, row_group_size=table.num_rows)
-                kept_bytes += table.nbytes
-                kept = [*kept, *table.to_batches()] if kept is not None and kept_bytes <= KEEP_BYTES else None
+                kept.add(table)
                 del table
                 table = next(tables, None)
             writer.add_key_value_metadata(like.metadata.metadata or {})
@@ -68,7 +107,6 @@ def _write(location: str, pieces: Iterable[Any], like: Reader, group: FileGroup)
         # Engines shift INT96 by a time zone or not according to the writer's name, so that must stay.
         keeps_name = has_int96(like.metadata) and written_by_parquet_mr(like.metadata.created_by)
         stream.write(_renamed_writer(sink.tail(), like.metadata.created_by) if keeps_name else sink.tail())
-    return kept
 
 
 def _options(sample: Any, metadata: Any, group: FileGroup) -> dict[str, Any]:

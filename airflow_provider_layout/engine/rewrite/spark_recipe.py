@@ -16,17 +16,18 @@ from airflow_provider_layout.engine.rewrite.jvm_footer import Physical, read_phy
 from airflow_provider_layout.model.rewriting import FileGroup
 from airflow_provider_layout.planning.footers import SPARK_VERSION, calendar_era
 
-_SESSION = {
+STRICT_READING = {
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.files.ignoreMissingFiles": "false",
+    "spark.sql.sources.parallelPartitionDiscovery.threshold": "2147483647",
+}
+_SESSION = STRICT_READING | {
     "spark.sql.files.maxRecordsPerFile": "0",
     "spark.sql.caseSensitive": "true",
     "spark.sql.parquet.binaryAsString": "false",
     "spark.sql.parquet.int96TimestampConversion": "false",
     "spark.sql.parquet.fieldId.write.enabled": "true",
     "spark.sql.legacy.charVarcharAsString": "true",
-    "spark.sql.sources.partitionOverwriteMode": "static",
-    "spark.sql.sources.parallelPartitionDiscovery.threshold": "2147483647",
     # Each file group is one task, which adaptive execution and a merged union would undo.
     "spark.sql.adaptive.enabled": "false",
     "spark.sql.unionOutputPartitioning": "false",
@@ -60,11 +61,11 @@ class Recipe:
         if any(item.footer.delta_encoded for each in groups for item in each.inputs):
             # Spark's vectorised reader can garble such strings, and would do so again for the fingerprint.
             session.conf.set("spark.sql.parquet.enableVectorizedReader", "false")
-        schema = _reader(session, group.format).load(group.locations[0]).schema
+        schema = file_reader(session, group.format).load(group.locations[0]).schema
         return cls(session, group.format, schema, physical)
 
     def read(self, locations: list[str], schema: StructType | None = None) -> DataFrame:
-        return _reader(self.session, self.format).schema(schema or self.schema).load(locations)
+        return file_reader(self.session, self.format).schema(schema or self.schema).load(locations)
 
     def write_options(self, group: FileGroup) -> dict[str, str]:
         if self.format == "orc":
@@ -87,7 +88,7 @@ class Recipe:
             raise Irreproducible(f"Spark would change `{next((old for old, new in pairs if old != new), before[-1])}`")
 
 
-def _reader(session: SparkSession, file_format: str) -> DataFrameReader:
+def file_reader(session: SparkSession, file_format: str) -> DataFrameReader:
     # Names are not globs, and `dt=…` above a file is not a column of it.
     return session.read.format(file_format).options(__globPaths__="false", recursiveFileLookup="true")
 

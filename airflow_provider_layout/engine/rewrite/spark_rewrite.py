@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import uuid
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,10 +20,19 @@ from airflow_provider_layout.engine.rewrite.spark_recipe import Irreproducible, 
 from airflow_provider_layout.engine.storage import Store
 from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.names import quote
-from airflow_provider_layout.model.rewriting import FileGroup, NotRewritten, Output, RewriteResult, Rewritten
+from airflow_provider_layout.model.rewriting import (
+    Distribution,
+    FileGroup,
+    NotRewritten,
+    Output,
+    RewriteResult,
+    Rewritten,
+)
+from airflow_provider_layout.model.table import parent
 from airflow_provider_layout.planning.files import data_files
 
 _GROUP = "layoutfilegroup"
+_BUCKET = "layoutbucket"
 _GROUPS_PER_JOB = 64  # Planning a union takes time that grows faster than its width.
 
 
@@ -35,7 +45,10 @@ class SparkRewriter:
         """Groups that are read and written alike share a job."""
         alike: dict[object, list[int]] = defaultdict(list)
         for index, group in enumerate(groups):
-            alike[group.format, group.inputs[0].footer.kind, group.codec, str(group.bloom_columns)].append(index)
+            shuffled = group.distribution and group.distribution.shuffle
+            alike[group.format, group.inputs[0].footer.kind, group.codec, str(group.bloom_columns), shuffled].append(
+                index
+            )
         results: dict[int, RewriteResult] = {}
         for indexes in alike.values():
             for start in range(0, len(indexes), _GROUPS_PER_JOB):
@@ -58,17 +71,25 @@ class SparkRewriter:
         recipe = Recipe.of(self._jvm, groups)
         recipe.require_whole_microseconds([location for group in groups for location in group.locations])
         inputs = [recipe.read(group.locations).withColumn(_GROUP, F.lit(i)) for i, group in enumerate(groups)]
-        rows = _union([_arranged(frame, group) for frame, group in zip(inputs, groups, strict=True)])
-        rows.write.format(recipe.format).options(**recipe.write_options(groups[0])).partitionBy(_GROUP).save(directory)
+        options, spreads = (
+            recipe.write_options(groups[0]),
+            [group.distribution for group in groups if group.distribution],
+        )
+        if spreads:
+            options["maxRecordsPerFile"] = str(min(spread.max_rows for spread in spreads))
+            writer = _dealt(inputs, spreads[0]).write.partitionBy(_GROUP, _BUCKET)
+        else:
+            writer = _union([_arranged(*pair) for pair in zip(inputs, groups, strict=True)]).write.partitionBy(_GROUP)
+        writer.save(directory, recipe.format, **options)
         for index, group in enumerate(groups):
-            if not group.rows:  # A file with no rows still tells a reader the schema.
+            if not (group.rows or spreads):  # A file with no rows still tells a reader the schema.
                 writer = recipe.read(group.locations).coalesce(1).write.format(recipe.format)
-                writer.save(f"{directory}/{_GROUP}={index}", **recipe.write_options(group))
+                writer.save(f"{directory}/{_GROUP}={index}", **options)
 
         written = [self._outputs(f"{directory}/{_GROUP}={index}", group) for index, group in enumerate(groups)]
         locations = [output.location for outputs in written for output in outputs]
         if not locations:
-            return [NotRewritten("Spark wrote no file")] * len(groups)
+            return [NotRewritten("Spark wrote no file") if group.rows else Rewritten(()) for group in groups]
         recipe.require_same_types(read_physical(self._jvm, locations[0], recipe.format, 0, ""))
         written_group = F.regexp_extract("_metadata.file_path", rf".*/{_GROUP}(?:=|%3D)(\d+)/", 1).cast("int")
         before = _fingerprints(_union(inputs), F.col(_GROUP), recipe)
@@ -81,18 +102,41 @@ class SparkRewriter:
         ]
 
     def _outputs(self, directory: str, group: FileGroup) -> tuple[Output, ...]:
-        names = sorted(entry.name for entry in data_files(self._store.list_if_there(directory)))
-        for name in names:
-            self._store.sync(f"{directory}/{name}")
-        return tuple(Output(f"{directory}/{name}", group.bucket) for name in names)
+        outputs = []
+        for location, entry in sorted(self._store.walk(directory), key=lambda found: found[0]):
+            if data_files([entry]):
+                self._store.sync(location)
+                bucket = int(parent(location).rpartition("=")[2]) if group.distribution else group.bucket
+                outputs.append(Output(location, bucket))
+        return tuple(outputs)
 
 
 def _arranged(rows: DataFrame, group: FileGroup) -> DataFrame:
     """One Spark partition for each file to write, in order."""
-    names = {name.lower(): name for name in rows.columns}
-    keys = [quote(names[name.lower()]) for name in group.sort_by if name.lower() in names]
+    keys = _present(rows, group.sort_by).values()
     rows = rows.repartitionByRange(group.ranges, *keys) if keys and group.ranges > 1 else rows.coalesce(1)
     return rows.sortWithinPartitions(*keys) if keys else rows
+
+
+def _dealt(inputs: Sequence[DataFrame], distribution: Distribution) -> DataFrame:
+    """Rows with their new bucket, each bucket of a group in one Spark partition, in order."""
+    spec, present = distribution.spec, _present(inputs[0], distribution.spec.bucket_by)
+    keys = [
+        present.get(name, F.lit(None)).cast(re.sub(r"\b(var)?char\(\d+\)", "string", kind))
+        for name, kind in zip(spec.bucket_by, distribution.key_types, strict=True)
+    ]
+    if distribution.shuffle:
+        rows = _union(inputs).repartition(spec.num_buckets, *keys)
+    else:
+        rows = _union([frame.coalesce(1) for frame in inputs])
+    rows = rows.withColumn(_BUCKET, F.pmod(F.hash(*keys), F.lit(spec.num_buckets)))
+    return rows.sortWithinPartitions(F.col(_GROUP), F.col(_BUCKET), *_present(rows, spec.sort_by).values())
+
+
+def _present(rows: DataFrame, wanted: Sequence[str]) -> dict[str, Column]:
+    """Spark matches names whatever their case. A column that the files lack is null."""
+    names = {name.lower(): name for name in rows.columns}
+    return {name: F.col(quote(names[name.lower()])) for name in wanted if name.lower() in names}
 
 
 def _fingerprints(rows: DataFrame, key: Column, recipe: Recipe) -> dict[int, tuple[int, ...]]:

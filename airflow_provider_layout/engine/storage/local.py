@@ -13,6 +13,7 @@ import shutil
 import stat
 import sys
 import uuid
+from collections.abc import Iterator
 
 from airflow_provider_layout.engine.storage.base import Store
 from airflow_provider_layout.model.table import Entry, File
@@ -28,13 +29,13 @@ class LocalStore(Store):
         return self.root + os.path.realpath(match[1]).rstrip("/") if match else location
 
     def list(self, directory: str) -> list[Entry]:
-        entries = []
-        with os.scandir(local_path(directory)) as scan:
-            for item in scan:
-                if not _is_checksum(item.name):
-                    with contextlib.suppress(FileNotFoundError):  # Gone since, or a link to nothing.
-                        entries.append(_entry(item.name, item.stat(), item.is_symlink()))
-        return entries
+        return [_entry(*found) for found in _scan(directory)]
+
+    def files(self, directory: str) -> dict[str, File] | None:
+        try:
+            return {name: File(name, status.st_size, status.st_mtime_ns) for name, status, _ in _scan(directory)}
+        except FileNotFoundError:
+            return None
 
     def stat(self, location: str) -> Entry | None:
         path = local_path(location)
@@ -129,6 +130,21 @@ class LocalStore(Store):
 
 def local_path(location: str) -> str:
     return location.removeprefix(LocalStore.root) or "/"
+
+
+def _scan(directory: str) -> Iterator[tuple[str, os.stat_result, bool]]:
+    # Through a descriptor, the system does not resolve the whole path again for each file.
+    descriptor = os.open(local_path(directory), os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        with os.scandir(descriptor) as scan:
+            items = [item for item in scan if not _is_checksum(item.name)]
+        for item in items:
+            try:
+                yield item.name, item.stat(), item.is_symlink()
+            except FileNotFoundError:  # Gone since, or a link to nothing.
+                continue
+    finally:
+        os.close(descriptor)
 
 
 def _entry(name: str, status: os.stat_result, is_link: bool) -> Entry:

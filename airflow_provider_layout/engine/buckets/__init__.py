@@ -1,0 +1,1 @@
+"""Rebucketing: confirming buckets, staging, and the change of spec."""

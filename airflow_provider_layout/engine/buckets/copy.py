@@ -1,0 +1,97 @@
+"""Writes a bucketed copy of a table. It is made and verified under another name, and appears by one rename."""
+
+from __future__ import annotations
+
+import logging
+
+from pyspark.sql import DataFrame, Observation
+from pyspark.sql import functions as F
+
+from airflow_provider_layout.engine.buckets.placement import Placement
+from airflow_provider_layout.engine.rewrite import fingerprint
+from airflow_provider_layout.engine.rewrite.spark_recipe import STRICT_READING
+from airflow_provider_layout.engine.target import Target
+from airflow_provider_layout.model.errors import LayoutError, Refused
+from airflow_provider_layout.model.names import quote, split_name
+from airflow_provider_layout.model.table import BucketSpec
+from airflow_provider_layout.planning import files
+from airflow_provider_layout.planning.formats import REWRITABLE
+from airflow_provider_layout.planning.rebucketing import same_spec
+
+log = logging.getLogger(__name__)
+
+_SOURCE = "airflow.layout.source"
+
+
+def is_copied(source: Target, into: str, spec: BucketSpec) -> bool:
+    """Whether an earlier run made the copy. Any other table of that name is never replaced."""
+    if not source.catalog.exists(into):
+        return False
+    existing = source.catalog.table(into)
+    if existing.properties.get(_SOURCE) != source.table.name or not same_spec(existing.buckets, spec):
+        raise Refused(source.table.name, f"{existing.name} exists", "Give into a new name, or drop that table.")
+    return True
+
+
+def read_source(source: Target) -> DataFrame:
+    # A bucketed scan would drop the files whose id is out of range, and let Spark skip the shuffle.
+    session = source.catalog.jvm.session_with(
+        {key: value for key, value in STRICT_READING.items() if "ignore" in key}
+        | {"spark.sql.sources.bucketing.enabled": "false"}
+    )
+    session.catalog.refreshTable(source.table.sql_name)
+    return session.table(source.table.sql_name)
+
+
+def write_copy(source: Target, into: str, spec: BucketSpec, max_rows: int) -> Target:
+    table, spark = source.table, source.spark
+    *database, name = split_name(into)
+    draft = quote(*database, f"{name}__layout_draft")
+    if source.catalog.exists(draft):
+        if source.catalog.table(draft).properties.get(_SOURCE) != table.name:
+            raise Refused(table.name, f"{draft} is in the way", "Give into another name.")
+        spark.sql(f"DROP TABLE {draft}")
+
+    rows, seen = read_source(source), Observation()
+    digest = [
+        column.alias(str(i)) for i, column in enumerate(fingerprint.aggregates(fingerprint.row_hash(rows.schema)))
+    ]
+    partition_columns = [column.name for column in table.partition_columns]
+    arranged = rows.observe(seen, *digest).repartition(spec.num_buckets, *map(quote, spec.bucket_by))
+    writer = rows.limit(0).write.format(table.format if table.format in REWRITABLE else "parquet")
+    writer = writer.partitionBy(*partition_columns).bucketBy(spec.num_buckets, *spec.bucket_by)
+    (writer.sortBy(*spec.sort_by) if spec.sort_by else writer).saveAsTable(draft)
+    source.catalog.jvm.edit_table_parameters(*_parts(source, draft), lambda before: before | {_SOURCE: table.name})
+    try:
+        log.info("Writing %s", into)
+        rows.sparkSession.conf.set("spark.sql.sources.bucketing.enabled", "true")
+        rows.sparkSession.conf.set("spark.sql.files.maxRecordsPerFile", str(max_rows))
+        arranged.write.insertInto(draft)
+        _verify(Target.open(spark, draft), spec, tuple(seen.get[str(i)] for i in range(len(digest))))
+        spark.sql(f"ALTER TABLE {draft} RENAME TO {quote(*database, name)}")
+    except Exception:
+        spark.sql(f"DROP TABLE IF EXISTS {draft}")
+        raise
+    return Target.open(spark, into)
+
+
+def _verify(draft: Target, spec: BucketSpec, expected: tuple[object, ...]) -> None:
+    rows = read_source(draft)
+    found = tuple(rows.agg(*fingerprint.aggregates(fingerprint.row_hash(rows.schema))).collect()[0])
+    buckets = {
+        f"{partition.location}/{entry.name}": files.bucket_id(entry.name) or 0
+        for partition in draft.partitions()
+        for entry in files.data_files(draft.store.list_if_there(partition.location))
+    }
+    if found != expected or Placement(draft, spec).misplaced(buckets):
+        raise LayoutError(draft.table.name, "the new table failed verification", "The source is untouched. Run again.")
+
+
+def rows_by_bucket(source: Target, spec: BucketSpec) -> list[int]:
+    bucket = F.pmod(F.hash(*map(quote, spec.bucket_by)), F.lit(spec.num_buckets))
+    return [row[1] for row in read_source(source).groupBy(bucket).count().collect()]
+
+
+def _parts(source: Target, name: str) -> tuple[str, str]:
+    database, table = split_name(source.catalog.table(name).name)
+    return database, table

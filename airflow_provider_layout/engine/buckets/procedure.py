@@ -1,0 +1,88 @@
+"""What recovery and restore do with a rebucket."""
+
+from __future__ import annotations
+
+from airflow_provider_layout.engine.buckets.transition import RECORD, Run, plan_undos
+from airflow_provider_layout.engine.commit.journal import ALTERED, Change
+from airflow_provider_layout.engine.commit.workspace import Workspace
+from airflow_provider_layout.engine.context import Procedure
+from airflow_provider_layout.model.changes import RestoreReport, RestoreRequest
+from airflow_provider_layout.model.errors import InvalidArgument, Refused
+from airflow_provider_layout.model.journal import Mark, State
+from airflow_provider_layout.model.rebucketing import Transition
+from airflow_provider_layout.model.reports import listed
+from airflow_provider_layout.model.table import REBUCKETING
+from airflow_provider_layout.planning.rebucketing import same_spec
+
+
+def resume(workspace: Workspace, change: Change) -> Run:
+    """The run that carries an unfinished transition on, as the same change."""
+    workspace.adopt(change)
+    return Run(workspace, change.read(RECORD, Transition))
+
+
+def _is_over(workspace: Workspace, change: Change) -> bool:
+    """Whether an unfinished transition has nothing left to do. If it has, only some operations may go on."""
+    table, transition = workspace.target.table, change.find(RECORD, Transition)
+    if transition is None:
+        return True
+    if not table.in_metastore:
+        # Only the metastore knows, unless the files show that the table is gone.
+        added = [(s.directory, s.incoming, s.renames) for s, o in change.results() if o.state is State.COMMITTED]
+        return bool(added) and not any(
+            {*(item.file.name for item in incoming), *(rename.to for rename in renames)}
+            & (workspace.work.store.files(directory) or {}).keys()
+            for directory, incoming, renames in added
+        )
+    if table.properties.get(REBUCKETING) == change.id:
+        return False
+    if REBUCKETING in table.properties or not same_spec(table.buckets, transition.after) or not change.has(ALTERED):
+        return True  # It never removed the spec, or a restore has taken over.
+    change.write("specified", Mark())
+    return False
+
+
+def _finish(workspace: Workspace, change: Change) -> None:
+    resume(workspace, change).commit()
+
+
+def _restore(workspace: Workspace, change: Change, request: RestoreRequest) -> RestoreReport:
+    table, old = workspace.target.table, change.read(RECORD, Transition)
+    if not table.in_metastore or request.where:
+        cause = f"change {change.id} changed its bucket spec, which holds for the whole table"
+        raise InvalidArgument(table.name, cause, "Name the table, and leave out where.")
+    pending = workspace.pending[-1] if workspace.pending else None
+    retried = pending and pending.read(RECORD, Transition).undoes == change.id
+    if pending and not retried and pending.id != change.id:
+        raise Refused(table.name, f"change {pending.id} is unfinished", "Recover or restore that one first.")
+    if not pending and same_spec(table.buckets, old.before):
+        report = RestoreReport(table=table.name, undoes=change.id, warnings=("It has its old buckets already.",))
+        return workspace.finish(report)
+    if not pending and not same_spec(table.buckets, old.after):
+        cause = f"it has had other buckets since change {change.id}"
+        raise Refused(table.name, cause, "Undo later changes first, or rebucket to the spec that is wanted.")
+
+    if request.dry_run:
+        undone = plan_undos(workspace, change)
+    else:
+        run = (
+            resume(workspace, pending)
+            if pending and retried
+            else Run(workspace, Transition(old.after, old.before, change.id))
+        )
+        run.commit()
+        workspace.recover_pending()
+        undone = run.undone
+    report = RestoreReport(
+        table=table.name,
+        undoes=change.id,
+        partitions_restored=len(undone),
+        files_restored=sum(len(undo.incoming) + len(undo.renames) for undo in undone),
+        files_removed=sum(len(undo.outgoing) for undo in undone),
+        fenced_seconds=round(workspace.fenced_seconds, 3),
+        restored=listed(undo.listing.partition.name for undo in undone),
+    )
+    return workspace.finish(report)
+
+
+REBUCKET = Procedure(recover=_is_over, restore=_restore, finish=_finish)

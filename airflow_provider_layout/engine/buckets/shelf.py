@@ -1,0 +1,61 @@
+"""Where a rebucket keeps verified work until its commit, so that a later run need not do it again."""
+
+from __future__ import annotations
+
+import secrets
+import time
+from collections import defaultdict
+
+from airflow_provider_layout.engine.commit import records
+from airflow_provider_layout.engine.commit.workdir import WorkDir
+from airflow_provider_layout.model.rebucketing import Manifest, StagedGroup, Transition
+from airflow_provider_layout.model.table import File, Table
+from airflow_provider_layout.planning.footers import digest
+
+
+class Shelf:
+    """The work for one transition of one table. All of it can be done again, so losing it loses nothing."""
+
+    def __init__(self, work: WorkDir, table: Table, transition: Transition) -> None:
+        self._work = work
+        keys = transition.after.bucket_by if transition.after else ()
+        types = [column.type for column in table.columns if column.name in keys]
+        self.location = f"{work.shelves}/{digest(table.created, table.location, str(transition), types)}"
+        self._groups: dict[str, list[StagedGroup]] = defaultdict(list)
+        self._confirmed: dict[str, set[File]] = defaultdict(set)
+        for entry in work.store.list_if_there(self.location):
+            if entry.name.endswith(".json"):
+                self._note(records.read(work, f"{self.location}/{entry.name}", Manifest))
+
+    def confirmed(self, directory: str) -> set[File]:
+        return self._confirmed[directory]
+
+    def groups(self, directory: str, files: set[File]) -> list[StagedGroup]:
+        """The staged groups that are made of these files alone, and are still whole. No two share an input."""
+        usable, free = [], set(files)
+        for group in self._groups[directory]:
+            if free.issuperset(group.inputs):
+                waiting = self._work.store.files(group.origin) or {}
+                if all(waiting.get(file.name) == file for file in group.outputs):
+                    usable.append(group)
+                    free.difference_update(group.inputs)
+        return usable
+
+    def new_place(self, directory: str) -> str:
+        return self._work.place(self.location, secrets.randbits(48), directory)
+
+    def add(self, manifest: Manifest, *, store: bool) -> None:
+        self._note(manifest)
+        if store and manifest != Manifest():
+            self._work.make(self.location)
+            records.create(self._work, f"{self.location}/{time.time_ns()}.json", manifest)
+
+    def clear(self) -> None:
+        """Once the spec has changed, every shelf is for a transition from a spec that the table no longer has."""
+        self._work.store.delete_tree(self._work.shelves)
+
+    def _note(self, manifest: Manifest) -> None:
+        for group in manifest.groups:
+            self._groups[group.directory].append(group)
+        for confirmed in manifest.confirmed:
+            self._confirmed[confirmed.directory].update(confirmed.files)

@@ -1,0 +1,129 @@
+"""The request and the report of a rebucket, and what one stores."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from airflow_provider_layout.model import values
+from airflow_provider_layout.model.compaction import Rewrite
+from airflow_provider_layout.model.names import is_path
+from airflow_provider_layout.model.reports import ChangeReport, Note, format_size, plural
+from airflow_provider_layout.model.requests import TableRequest, argument, dry_run_argument
+from airflow_provider_layout.model.table import BucketSpec, File
+
+MAX_BUCKETS = 100_000  # Spark's own limit, spark.sql.sources.bucketing.maxBuckets.
+
+
+def _bucket_count(value: Any) -> int:
+    if not 1 <= values.count(value) <= MAX_BUCKETS:
+        raise ValueError(f"{value} is not between 1 and {MAX_BUCKETS:,}")
+    return values.count(value)
+
+
+def _columns_or_none(value: Any) -> tuple[str, ...]:
+    return () if values.structure(value) in ([], ()) else values.columns(value)
+
+
+def _table_name(value: Any) -> str:
+    if is_path(name := values.table(value)):
+        raise ValueError("a path has no bucket spec; name a table")
+    return name
+
+
+@dataclass(frozen=True, kw_only=True)
+class RebucketRequest(TableRequest):
+    """Give a table the buckets that are wanted, or mend its misplaced files. What is left out stays as it is."""
+
+    operation = "rebucket"
+
+    num_buckets: int | None = argument(_bucket_count, "the number of buckets")
+    bucket_by: tuple[str, ...] | None = argument(values.columns, "the columns whose hash picks the bucket")
+    sort_by: tuple[str, ...] | None = argument(_columns_or_none, "the order within each file; [] for none")
+    like: str | None = argument(_table_name, "take the number of buckets from this table")
+    into: str | None = argument(_table_name, "write a new table of this name, and leave the source alone")
+    stage_only: bool = argument(values.flag, "stop before the commit, so that a later run takes moments", False)
+    dry_run: bool = dry_run_argument()
+
+    def __post_init__(self) -> None:
+        if is_path(self.table):
+            raise ValueError("a path has no bucket spec; name the table instead")
+        if self.like and self.num_buckets:
+            raise ValueError("like and num_buckets both give the number of buckets")
+        if self.into and self.stage_only:
+            raise ValueError("into has no commit that writers must pause for, so stage_only does not apply")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RebucketReport(ChangeReport):
+    operation = "rebucket"
+
+    way: str
+    """`none`, `mend`, `rename`, `split`, `sort` or `shuffle`."""
+    before: BucketSpec | None
+    after: BucketSpec
+    into: str | None = None
+    staged: bool = False
+    """The run stopped before the commit."""
+    files_renamed: int = 0
+    files_rewritten: int = 0
+    files_written: int = 0
+    bytes_rewritten: int = 0
+    bytes_written: int = 0
+    bytes_staged_earlier: int = 0
+    """The part of `bytes_rewritten` that an earlier run had done."""
+    space_needed: int = 0
+    """Extra storage, held until the backup expires."""
+    skew: float | None = None
+    """The largest bucket over the mean: by rows in a dry run, otherwise by bytes."""
+    fenced_seconds: float = 0.0
+    rewrites: tuple[Rewrite, ...] = ()
+    misplaced: tuple[str, ...] = ()
+    """Files whose name or rows did not fit the spec that the table had."""
+    failed: tuple[Note, ...] = ()
+
+    @property
+    def summary(self) -> str:
+        if self.failed:
+            return f"Could not give {self.table} {self.after}."
+        if self.way == "none":
+            return f"{self.into or self.table} has {self.after} already."
+        verb = "Would give" if self.dry_run else "Staged, to give" if self.staged else "Gave"
+        return (
+            f"{verb} {self.into or self.table} {self.after} by {self.way}:"
+            f" {plural(self.files_renamed, 'file')} renamed, {self.files_rewritten:,} rewritten ({format_size(self.bytes_rewritten)})."
+        )
+
+
+@dataclass(frozen=True)
+class Transition:
+    """The journal's record of a change of bucket spec."""
+
+    before: BucketSpec | None
+    after: BucketSpec | None
+    undoes: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class StagedGroup:
+    """New files that wait in `origin`, verified. They hold for as long as all their inputs are unchanged."""
+
+    directory: str
+    inputs: tuple[File, ...]
+    origin: str
+    outputs: tuple[File, ...]
+    needs_spark: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confirmed:
+    """Files that need no rewrite: Spark found all the rows of each in the bucket that its name implies."""
+
+    directory: str
+    files: tuple[File, ...]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    groups: tuple[StagedGroup, ...] = ()
+    confirmed: tuple[Confirmed, ...] = ()

@@ -1,0 +1,39 @@
+"""The operator that rebuckets a table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from airflow_provider_layout.model.rebucketing import RebucketRequest
+from airflow_provider_layout.operators.base import LayoutOperator, template_fields_of
+
+
+class RebucketTableOperator(LayoutOperator):
+    """State the buckets that a table should have. The arguments are those of `Layout.rebucket`."""
+
+    request_type = RebucketRequest
+    template_fields = template_fields_of(request_type)
+
+    def __init__(
+        self,
+        *,
+        table: str,
+        num_buckets: int | str | None = None,
+        bucket_by: Sequence[str] | None = None,
+        sort_by: Sequence[str] | None = None,
+        like: str | None = None,
+        into: str | None = None,
+        stage_only: bool | str = False,
+        dry_run: bool | str = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.table = table
+        self.num_buckets = num_buckets
+        self.bucket_by = bucket_by
+        self.sort_by = sort_by
+        self.like = like
+        self.into = into
+        self.stage_only = stage_only
+        self.is_dry_run = dry_run

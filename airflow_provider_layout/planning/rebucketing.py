@@ -1,0 +1,117 @@
+"""The spec that is wanted, and the cheapest way to it."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from airflow_provider_layout.model.compaction import TARGET_FILE_SIZE
+from airflow_provider_layout.model.errors import InvalidArgument
+from airflow_provider_layout.model.rebucketing import RebucketRequest, Transition
+from airflow_provider_layout.model.rewriting import Distribution, FileGroup, Footer, Input, Listing
+from airflow_provider_layout.model.table import BucketSpec, Table
+from airflow_provider_layout.planning import files
+
+MAX_FILE_BYTES = 4 * TARGET_FILE_SIZE
+"""One file for each bucket lets Spark skip the sort before a join, which is worth a file several times the target."""
+
+
+def wanted_spec(table: Table, current: BucketSpec | None, request: RebucketRequest, like: Table | None) -> BucketSpec:
+    """What the request leaves out stays as it is. A table with no buckets yet may take its keys from `like`."""
+    if like and not like.buckets:
+        raise InvalidArgument(table.name, f"like names {like.name}, which is not bucketed", "Give num_buckets.")
+    model = like.buckets if like else None
+    count = request.num_buckets or next((spec.num_buckets for spec in (model, current) if spec), None)
+    keys = request.bucket_by or next((spec.bucket_by for spec in (current, model) if spec), None)
+    if not (count and keys):
+        raise InvalidArgument(table.name, "it is not bucketed", "Give bucket_by, and num_buckets or like.")
+    order = request.sort_by if request.sort_by is not None else current.sort_by if current else ()
+    return BucketSpec(count, _resolved(table, keys, "bucket_by"), _resolved(table, order, "sort_by"))
+
+
+def way(before: BucketSpec | None, after: BucketSpec) -> str:
+    """If m divides n, bucket b of n lies wholly in bucket b % m of m. So shrinking and growing need no shuffle."""
+    if before is None or _lower(before.bucket_by) != _lower(after.bucket_by):
+        return "shuffle"
+    if before.num_buckets % after.num_buckets == 0:
+        if _lower(before.sort_by[: len(after.sort_by)]) != _lower(after.sort_by):
+            return "sort"
+        return "mend" if same_spec(before, after) else "rename"
+    return "split" if after.num_buckets % before.num_buckets == 0 else "shuffle"
+
+
+def same_spec(one: BucketSpec | None, other: BucketSpec | None) -> bool:
+    return str(one).lower() == str(other).lower()
+
+
+def bucket_by_name(name: str, before: BucketSpec | None, after: BucketSpec) -> int | None:
+    """The new bucket of a file's rows, if it can be kept as it is and its name tells the truth."""
+    bucket = _valid_id(name, before)
+    return bucket % after.num_buckets if bucket is not None and way(before, after) in ("mend", "rename") else None
+
+
+def is_misnamed(name: str, spec: BucketSpec | None) -> bool:
+    return spec is not None and _valid_id(name, spec) is None
+
+
+def renamed(name: str, bucket: int, stem: str) -> str:
+    return f"{stem}_{bucket:05d}" + re.sub(r".*_\d+(?=\.|$)", "", name, count=1)
+
+
+def group_files(
+    table: Table, listing: Listing, footers: Mapping[str, Footer], transition: Transition, after: BucketSpec
+) -> list[FileGroup]:
+    """Plan the rewrite of those files of one partition that `footers` holds."""
+    before, chosen = transition.before, way(transition.before, after)
+    sets: dict[tuple[int | None, str, str, str], list[Input]] = defaultdict(list)
+    for entry in listing.entries:
+        if footer := footers.get(entry.name):
+            bucket = _valid_id(entry.name, before) if chosen in ("split", "sort") else None
+            # The files of one set hold all the rows of their new buckets, so that each gets one file.
+            key = bucket % after.num_buckets if bucket is not None and chosen == "sort" else bucket
+            sets[key, footer.kind, files.extension(entry.name), entry.access].append(Input(entry.file, footer))
+    types = {column.name: column.type for column in table.columns}
+    groups = []
+    for (bucket, *_), inputs in sets.items():
+        size, rows = sum(item.file.size for item in inputs), sum(item.footer.rows for item in inputs)
+        distribution = Distribution(
+            spec=after,
+            key_types=tuple(types[key] for key in after.bucket_by),
+            # A few stray files are quicker to split in one task.
+            shuffle=bucket is None and (chosen == "shuffle" or size > MAX_FILE_BYTES),
+            max_rows=max(1, MAX_FILE_BYTES * rows // size),
+        )
+        groups.append(
+            FileGroup(
+                partition=listing.partition,
+                format=str(table.format),
+                inputs=tuple(inputs),
+                sort_by=after.sort_by,
+                distribution=distribution,
+            )
+        )
+    return groups
+
+
+def skew(sizes: Iterable[int], num_buckets: int) -> float | None:
+    sizes = list(sizes)
+    return round(max(sizes) * num_buckets / sum(sizes), 2) if sum(sizes) else None
+
+
+def _valid_id(name: str, spec: BucketSpec | None) -> int | None:
+    bucket = files.bucket_id(name)
+    return bucket if spec and bucket is not None and bucket < spec.num_buckets else None
+
+
+def _lower(names: Sequence[str]) -> list[str]:
+    return [name.lower() for name in names]
+
+
+def _resolved(table: Table, names: Sequence[str], argument: str) -> tuple[str, ...]:
+    usable = {c.name.lower(): c.name for c in table.columns if not re.search(r"\bmap<|\bvariant\b|collate", c.type)}
+    for name in names:
+        if name.lower() not in usable:
+            cause = f"{argument} names {name}, which is no data column that Spark can bucket or sort by"
+            raise InvalidArgument(table.name, cause, f"Choose from {', '.join(usable.values())}.")
+    return tuple(usable[name.lower()] for name in names)

@@ -1,0 +1,39 @@
+from unittest import mock
+
+import pytest
+
+from airflow_provider_layout import LayoutError
+from airflow_provider_layout.engine.rewrite import fingerprint, spark_rewrite
+from tests.support import make_table, snapshot
+
+DIFFERENT = [
+    ("array(1, NULL)", "array(NULL, 1)"),
+    ("named_struct('a', 1, 'b', int(NULL))", "named_struct('a', int(NULL), 'b', 1)"),
+    ("array(array(1), array(2, 3))", "array(array(1, 2), array(3))"),
+    ("map(1, 'a', 2, 'b')", "map(1, 'b', 2, 'a')"),
+    ("array_remove(array(1), 1)", "cast(NULL AS array<int>)"),
+    ("'a' COLLATE UTF8_LCASE", "'A' COLLATE UTF8_LCASE"),
+    ("parse_json('1')", """parse_json('"1"')"""),
+    ("timestamp_micros(1)", "timestamp_micros(2)"),
+]
+
+
+@pytest.mark.parametrize(("one", "other"), DIFFERENT)
+def test_rows_that_differ_have_different_hashes(spark, one, other):
+    rows = spark.sql(f"SELECT {one} AS c UNION ALL SELECT {one} UNION ALL SELECT {other}")
+    first, same, different = rows.select(fingerprint.row_hash(rows.schema)).collect()
+    assert first == same != different
+
+
+@pytest.mark.parametrize("damage", ["if(id = 2, 'other', v) AS v", "if(id = 2, NULL, v) AS v"])
+def test_verification_rejects_what_sparks_writer_got_wrong(spark, layout, name, damage):
+    root = make_table(spark, name, using="orc", partitions=0)
+    files, arranged = snapshot(root), spark_rewrite._arranged
+
+    def damaged(rows, group):
+        return arranged(rows, group).selectExpr("id", damage, *rows.columns[2:])
+
+    with mock.patch.object(spark_rewrite, "_arranged", damaged), pytest.raises(LayoutError, match="verification"):
+        layout.compact(name)
+
+    assert snapshot(root) == files

@@ -1,0 +1,418 @@
+import itertools
+import shutil
+import threading
+from collections import Counter
+from unittest import mock
+
+import pytest
+
+from airflow_provider_layout import Layout, LayoutError
+from airflow_provider_layout.engine.jvm import Jvm
+from airflow_provider_layout.engine.rewrite import rewriter
+from airflow_provider_layout.model.errors import InvalidArgument, Refused
+from airflow_provider_layout.model.rewriting import Output, Rewritten
+from airflow_provider_layout.planning import compaction, rebucketing
+from airflow_provider_layout.planning.files import bucket_id
+from tests.support import (
+    Saved,
+    Steps,
+    at,
+    data_files,
+    fail,
+    fences,
+    kill,
+    lapsed_leases,
+    make_table,
+    read,
+    root_of,
+    snapshot,
+    work_dir,
+)
+
+FOUR = "CLUSTERED BY (id) SORTED BY (v) INTO 4 BUCKETS"
+
+
+def spec_of(spark, name):
+    described = dict(row[:2] for row in spark.sql(f"DESCRIBE EXTENDED {name}").collect())
+    return tuple(described.get(key) for key in ("Num Buckets", "Bucket Columns", "Sort Columns"))
+
+
+def assert_in_buckets(spark, name, count, *keys, order=(), using="parquet"):
+    """Every row is in the file that Spark's hash says, in Spark's order."""
+    assert spec_of(spark, name)[:2] == (str(count), f"[{', '.join(f'`{key}`' for key in keys)}]")
+    files = [str(file) for file in data_files(root_of(spark, name))]
+    rows = spark.read.format(using).option("recursiveFileLookup", "true").load(files)
+    found = rows.selectExpr("_metadata.file_path", f"pmod(hash({', '.join(keys)}), {count})", *order).collect()
+    assert [row for row in found if bucket_id(row[0]) != row[1]] == []
+    for _, of_file in itertools.groupby(found, key=lambda row: row[0]):
+        values = [row[2:] for row in of_file]
+        assert values == sorted(values)
+
+
+def answers(spark, name):
+    """A join, a key filter and a group-by, each through the buckets, as a fresh reader gets them. None if one fails."""
+    reader = spark.newSession()
+    reader.conf.set("spark.sql.autoBroadcastJoinThreshold", "-1")
+    query = f"""
+        SELECT 'join', count(*), sum(a.id) FROM {name} a JOIN range(0, 100, 1, 1) b ON a.id = b.id
+        UNION ALL SELECT 'filter', count(*), sum(id) FROM {name} WHERE id IN (1, 2, 3, 5, 8, 13)
+        UNION ALL SELECT 'groups', count(*), sum(n) FROM (SELECT id, count(*) n FROM {name} GROUP BY id)"""
+    try:
+        return sorted(map(tuple, reader.sql(query).collect()))
+    except Exception:
+        return None
+
+
+def append_by_path(spark, directory, *ids):
+    rows = spark.createDataFrame([(n, f"v{n}") for n in ids], "id BIGINT, v STRING").coalesce(1)
+    rows.write.mode("append").parquet(str(directory))
+
+
+@pytest.mark.parametrize(
+    ("using", "partitions", "clause", "wanted", "way", "path"),
+    [
+        ("parquet", 2, FOUR, {"num_buckets": 2}, "rename", None),
+        ("parquet", 2, FOUR, {"num_buckets": 8}, "split", "pyarrow"),
+        ("parquet", 0, FOUR, {"num_buckets": 3}, "shuffle", "spark"),
+        ("parquet", 2, FOUR, {"num_buckets": 2, "sort_by": ["id"]}, "sort", "pyarrow"),
+        ("orc", 0, FOUR, {"num_buckets": 8}, "split", "spark"),
+        ("orc", 2, FOUR, {"num_buckets": 4, "bucket_by": ["v", "id"]}, "shuffle", "spark"),
+        ("parquet", 2, "", {"num_buckets": 3, "bucket_by": ["id"], "sort_by": ["v"]}, "shuffle", "spark"),
+    ],
+)
+def test_each_way_gives_the_wanted_buckets_once_and_can_be_undone(
+    spark, layout, name, tmp_path, using, partitions, clause, wanted, way, path
+):
+    clause += " COMMENT 'c' TBLPROPERTIES ('team' = 'ops')" + (f" LOCATION '{tmp_path}/t'" if partitions else "")
+    root = make_table(spark, name, using=using, partitions=partitions, files=2, rows=10, clause=clause)
+    rows, old_files, old_spec = read(spark, name), data_files(root), spec_of(spark, name)
+
+    def the_rest():
+        described = spark.sql(f"DESCRIBE EXTENDED {name}").collect()
+        return [row for row in described if row[0] in ("Owner", "Comment", "Location", "Table Properties", "Type")]
+
+    rest = the_rest()
+    report = layout.rebucket(name, **wanted)
+
+    assert (report.way, [rewrite.path for rewrite in report.rewrites]) == (way, [path] if path else [])
+    assert (read(spark, name), the_rest()) == (rows, rest)
+    keys, order = wanted.get("bucket_by", ["id"]), wanted.get("sort_by", ["v"])
+    assert_in_buckets(spark, name, wanted["num_buckets"], *keys, order=order, using=using)
+    if path:
+        assert set(Counter((file.parent, bucket_id(file.name)) for file in data_files(root)).values()) == {1}
+    else:
+        assert (report.bytes_written, len(data_files(root))) == (0, len(old_files))
+    files = snapshot(root)
+    again = layout.rebucket(name, **wanted)
+    assert (again.way, again.change_id, snapshot(root)) == ("none", None, files)
+
+    layout.restore(name, report.change_id)
+    assert (data_files(root), spec_of(spark, name), read(spark, name)) == (old_files, old_spec, rows)
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "path"),
+    [
+        ("STRING", "repeat(elt(int(id % 3) + 1, 'é', 'a', '国'), int(id % 11))", "pyarrow"),
+        ("CHAR(4)", "string(id)", "pyarrow"),
+        ("TINYINT", "tinyint(id - 50)", "pyarrow"),
+        ("BIGINT", "xxhash64(id)", "pyarrow"),
+        ("DATE", "date_from_unix_date(int(id))", "spark"),
+    ],
+)
+def test_a_split_agrees_with_sparks_hash_for_each_type_of_key(spark, layout, name, kind, value, path):
+    spark.sql(f"CREATE TABLE {name} (k {kind}, n INT) USING parquet CLUSTERED BY (k, n) INTO 2 BUCKETS")
+    spark.sql(f"INSERT INTO {name} SELECT if(id % 7 = 0, NULL, {value}), nullif(id % 5, 0) FROM range(0, 100, 1, 1)")
+
+    assert layout.rebucket(name, num_buckets=14).rewrites[0].path == path
+    assert_in_buckets(spark, name, 14, "k", "n")
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_bucket_that_is_too_large_gets_several_files(spark, layout, name, monkeypatch, count):
+    root = make_table(spark, name, partitions=0, files=1, rows=900, clause="CLUSTERED BY (id) INTO 1 BUCKETS")
+    monkeypatch.setattr(rebucketing, "MAX_FILE_BYTES", data_files(root)[0].stat().st_size // 5)
+    layout.rebucket(name, num_buckets=count, **({"bucket_by": "v"} if count == 3 else {}))
+    assert min(Counter(bucket_id(file.name) for file in data_files(root)).values()) > 1
+    assert spark.table(name).count() == 900
+
+
+def test_the_same_spec_mends_just_the_misplaced_files(spark, layout, name):
+    root = make_table(spark, name, files=2, rows=10, clause=FOUR)
+    healthy = set(data_files(root))
+    append_by_path(spark, root / "p=0", 50, 51, 52)
+    (nameless,) = set(data_files(root)) - healthy
+    shutil.copy(nameless, wrong := root / "p=1/part-1_00001.c000.snappy.parquet")
+    shutil.copy(nameless, beyond := root / "p=1/part-1_00009.c000.snappy.parquet")
+    rows = read(spark, root)
+
+    report = layout.rebucket(name)
+
+    assert (report.way, set(report.misplaced)) == ("mend", {f"file:{file}" for file in (nameless, wrong, beyond)})
+    assert healthy < set(data_files(root))
+    assert read(spark, root) == rows
+    assert_in_buckets(spark, name, 4, "id", order=["v"])
+
+
+def test_shrinking_does_not_take_a_files_name_on_trust(spark, layout, name):
+    root = make_table(spark, name, partitions=0, files=1, rows=20, clause=FOUR)
+    liar = data_files(root)[1]
+    shutil.copy(liar, root / "part-1_00002.c000.snappy.parquet")
+
+    report = layout.rebucket(name, num_buckets=2)
+
+    assert (report.way, report.files_rewritten) == ("rename", 1)
+    assert_in_buckets(spark, name, 2, "id")
+
+
+def test_like_takes_the_count_and_a_dry_run_shows_the_way_space_and_skew(spark, layout, name, tmp_path):
+    spark.sql(f"CREATE TABLE {name}_like (other INT) USING parquet CLUSTERED BY (other) INTO 6 BUCKETS")
+    root = make_table(spark, name, partitions=0, rows=10, clause=f"{FOUR} LOCATION '{tmp_path}/t'")
+    files, size = snapshot(tmp_path), sum(file.stat().st_size for file in data_files(root))
+
+    report = layout.rebucket(name, like=f"{name}_like", dry_run=True)
+
+    largest = max(row[1] for row in spark.sql(f"SELECT pmod(hash(id), 6), count(*) FROM {name} GROUP BY 1").collect())
+    assert (report.way, str(report.after)) == ("shuffle", "6 buckets by id, sorted by v")
+    assert (report.bytes_rewritten, report.space_needed, report.skew) == (size, size, round(largest / 5, 2))
+    assert snapshot(tmp_path) == files
+
+
+@pytest.mark.parametrize(
+    ("clause", "arguments", "cause"),
+    [
+        ("", {}, "not bucketed"),
+        ("", {"num_buckets": 2}, "not bucketed"),
+        (FOUR, {"bucket_by": ["p"]}, "bucket_by names p"),
+        (FOUR, {"sort_by": ["nope"]}, "sort_by names nope"),
+        (FOUR, {"num_buckets": 0}, "not between 1 and"),
+    ],
+)
+def test_a_spec_that_cannot_be_is_refused(spark, layout, name, clause, arguments, cause):
+    spark.sql(f"CREATE TABLE {name} (id BIGINT, v STRING, p INT) USING parquet PARTITIONED BY (p) {clause}")
+    with pytest.raises(InvalidArgument, match=cause):
+        layout.rebucket(name, **arguments)
+
+
+def test_a_file_that_cannot_be_placed_stops_it_before_anything_changes(spark, layout, name):
+    root = make_table(spark, name, clause=FOUR)
+    (root / "p=1/README").write_text("Events, by day and by id.")
+    files = snapshot(root)
+
+    with pytest.raises(LayoutError, match="README") as raised:
+        layout.rebucket(name, num_buckets=8)
+
+    assert raised.value.report.failed
+    assert (snapshot(root), spec_of(spark, name)[0]) == (files, "4")
+
+
+def test_sparks_hash_rejects_new_files_in_the_wrong_buckets(spark, layout, name):
+    root = make_table(spark, name, clause=FOUR)
+    files, rewrite = snapshot(root), rewriter.Rewriter.rewrite
+
+    def off_by_one(*args):
+        return [Rewritten(tuple(Output(o.location, (o.bucket + 1) % 8) for o in r.outputs)) for r in rewrite(*args)]
+
+    with mock.patch.object(rewriter.Rewriter, "rewrite", off_by_one), pytest.raises(LayoutError, match="verification"):
+        layout.rebucket(name, num_buckets=8)
+
+    assert (snapshot(root), spec_of(spark, name)[0]) == (files, "4")
+
+
+def test_into_is_the_way_from_hive_and_leaves_the_source_alone(spark, layout, name):
+    root = make_table(spark, name, using="hive OPTIONS (fileFormat 'orc')")
+    files, wanted = snapshot(root), {"num_buckets": 3, "bucket_by": "id", "sort_by": "v", "into": f"{name}_new"}
+    with pytest.raises(Refused, match="Give into"):
+        layout.rebucket(name, num_buckets=3, bucket_by="id")
+
+    report = layout.rebucket(name, **wanted)
+
+    assert (read(spark, f"{name}_new"), snapshot(root), report.files_written) == (read(spark, name), files, 6)
+    assert_in_buckets(spark, f"{name}_new", 3, "id", order=["v"], using="orc")
+    assert layout.rebucket(name, **wanted).way == "none"
+    with pytest.raises(Refused, match="exists"):
+        layout.rebucket(f"{name}_new", into=name)
+
+
+def test_into_copies_the_rows_that_a_bucketed_scan_would_drop(spark, layout, name):
+    root = make_table(spark, name, partitions=0, clause=FOUR)
+    shutil.copy(data_files(root)[0], root / "part-1_00009.c000.snappy.parquet")
+
+    layout.rebucket(name, into=f"{name}_new")
+
+    assert read(spark, f"{name}_new") == read(spark, root)
+    assert_in_buckets(spark, f"{name}_new", 4, "id")
+
+
+def test_a_commit_after_stage_only_rewrites_just_what_changed_since(spark, layout, name):
+    root = make_table(spark, name, partitions=3, rows=10, clause=FOUR)
+    files = snapshot(root)
+
+    staged = layout.rebucket(name, num_buckets=8, stage_only=True)
+    assert (staged.staged, staged.change_id, snapshot(root)) == (True, None, files)
+    unchanged = sum(file.stat().st_size for file in data_files(root) if file.parent.name != "p=2")
+    spark.sql(f"INSERT INTO {name} VALUES (98, 'late', 1)")
+    spark.sql(f"INSERT OVERWRITE {name} PARTITION (p = 2) VALUES (99, 'new')")
+    rows = read(spark, name)
+    report = layout.rebucket(name, num_buckets=8)
+
+    assert (report.bytes_staged_earlier, read(spark, name)) == (unchanged, rows)
+    assert_in_buckets(spark, name, 8, "id")
+    assert not (work_dir(root) / "staged").exists()
+
+
+def test_a_killed_run_resumes_without_redoing_staged_partitions(spark, layout, name, monkeypatch):
+    monkeypatch.setattr(compaction, "MAX_BATCH_PARTITIONS", 1)
+    root = make_table(spark, name, clause=FOUR)
+    first = sum(file.stat().st_size for file in data_files(root / "p=0"))
+    with at("move /staged/ /p=1/", kill):
+        layout.rebucket(name, num_buckets=8)
+
+    with lapsed_leases():
+        assert layout.rebucket(name, num_buckets=8).bytes_staged_earlier == first
+
+
+def test_the_commit_waits_for_a_job_that_is_writing(spark, layout, name):
+    root = make_table(spark, name, clause=FOUR)
+    (root / "_temporary/0/p=7").mkdir(parents=True)
+    with pytest.raises(LayoutError, match="a job is writing to it"):
+        layout.rebucket(name, num_buckets=2)
+    assert spec_of(spark, name)[0] == "4"
+
+    threading.Timer(2, shutil.rmtree, [root / "_temporary"]).start()
+
+    assert Layout(spark, lease_wait=60).rebucket(name, num_buckets=2).change_id
+    assert not (root / "_temporary").exists()
+
+
+@pytest.mark.parametrize("step", ["create transition", "create altered", "create lifted", "create specified"])
+def test_rows_that_arrive_during_the_commit_end_in_their_buckets(spark, layout, name, step):
+    root = make_table(spark, name, files=1, clause=FOUR)
+
+    def arrive():
+        append_by_path(spark, root / "p=0", 50, 51, 52)
+        spark.newSession().sql(f"INSERT INTO {name} VALUES (53, 'v53', 5), (54, 'v54', 5)")
+
+    with at(step, arrive):
+        layout.rebucket(name, num_buckets=8)
+
+    assert sorted(row.id for row in spark.table(name).collect()) == [*range(8), *range(50, 55)]
+    assert_in_buckets(spark, name, 8, "id")
+
+
+@pytest.mark.parametrize("count", [2, 8])
+def test_a_restore_puts_rows_added_since_in_their_old_buckets(spark, layout, name, count):
+    root = make_table(spark, name, partitions=3, files=2, rows=10, clause=FOUR)
+    old = data_files(root / "p=0")
+    change = layout.rebucket(name, num_buckets=count).change_id
+    spark.sql(f"INSERT INTO {name} SELECT id, 'late', 0 FROM range(100, 120)")
+    spark.sql(f"INSERT OVERWRITE {name} PARTITION (p = 1) SELECT id, 'new' FROM range(120, 140)")
+    rows = read(spark, name)
+
+    undo = layout.restore(name, change).change_id
+
+    assert set(old) < set(data_files(root / "p=0"))
+    assert read(spark, name) == rows
+    assert_in_buckets(spark, name, 4, "id", order=["v"])
+    layout.restore(name, undo)
+    assert read(spark, name) == rows
+    assert_in_buckets(spark, name, count, "id", order=["v"])
+
+
+@pytest.mark.parametrize("way_out", ["rebucket", "recover", "restore"])
+def test_a_partition_that_cannot_finish_leaves_it_unbucketed_with_three_ways_out(spark, layout, name, way_out):
+    root = make_table(spark, name, clause=FOUR)
+    right, old = answers(spark, name), data_files(root)
+    with at("move /p=1/part- /backup/", fail), pytest.raises(LayoutError, match="unbucketed for now"):
+        layout.rebucket(name, num_buckets=8)
+    change = layout.history(name).changes[0].change_id
+
+    assert (spec_of(spark, name)[0], answers(spark, name), layout.status(name).ok) == (None, right, False)
+    for refused in (
+        lambda: layout.compact(name),
+        lambda: layout.compact(str(root)),
+        lambda: layout.rebucket(name, num_buckets=3),
+    ):
+        with pytest.raises(Refused, match=f"{change} .* is unfinished"):
+            refused()
+    getattr(layout, way_out)(name, *([change] if way_out == "restore" else []))
+
+    assert_in_buckets(spark, name, 4 if way_out == "restore" else 8, "id")
+    assert (answers(spark, name), layout.status(name).ok) == (right, True)
+    if way_out != "restore":
+        layout.restore(name, change)
+    assert data_files(root) == old
+
+
+@pytest.mark.parametrize(("count", "undo"), [(1, False), (4, False), (4, True)], ids=["rename", "split", "restore"])
+def test_after_a_kill_at_any_step_readers_are_right_or_fail_and_the_next_run_ends_it(
+    spark, layout, name, tmp_path, count, undo
+):
+    clause = f"CLUSTERED BY (id) INTO 2 BUCKETS LOCATION '{tmp_path}/db/t'"
+    root = make_table(spark, name, files=1, rows=8, clause=clause)
+    right, jvm, table = answers(spark, name), Jvm(spark), name.split(".")
+    # Staging touches nothing that a reader sees, and has a test of its own.
+    change = layout.rebucket(name, num_buckets=count, stage_only=not undo).change_id
+    start, parameters = Saved(root.parent, tmp_path / "start"), jvm.table_parameters(*table)
+    verdicts = {}
+
+    def operation():
+        return layout.restore(name, change) if undo else layout.rebucket(name, num_buckets=count)
+
+    def verdict():
+        files = Counter((file.parent, bucket_id(file.name), file.read_bytes()) for file in data_files(root))
+        buckets = jvm.table_parameters(*table).get("spark.sql.sources.schema.numBuckets")
+        state = "fenced" if fences(root) else (buckets, frozenset(files.items()))
+        if state not in verdicts:
+            verdicts[state] = answers(spark, name)
+        return buckets, verdicts[state]
+
+    with Steps() as clean:
+        operation()
+    # A record follows each call to the metastore, so a kill before each record also covers those.
+    steps = [i for i, call in enumerate(clean.calls) if "/journal/" in call or f"{root}/" in call or "/staged" in call]
+    steps = [i for i in steps if clean.calls[i].startswith(("create", "move", "delete"))]
+    for step in steps:
+        start.reset()
+        jvm.edit_table_parameters(*table, lambda _: parameters)
+        with at(step, kill):
+            operation()
+        assert verdict()[1] == (None if fences(root) else right), clean.calls[step]
+        with lapsed_leases():
+            operation()
+        assert verdict() == (str(2 if undo else count), right), clean.calls[step]
+        assert layout.status(name).ok, clean.calls[step]
+    assert len(steps) > 12
+
+
+def test_a_spec_that_someone_set_meanwhile_is_not_overwritten(spark, layout, name):
+    make_table(spark, name, clause=FOUR)
+    theirs = {"numBuckets": "5", "numBucketCols": "1", "bucketCol.0": "v"}
+
+    def alter():
+        new = {f"spark.sql.sources.schema.{key}": value for key, value in theirs.items()}
+        Jvm(spark).edit_table_parameters(*name.split("."), lambda before: before | new)
+
+    with at("create lifted", alter), pytest.raises(Refused, match="altered meanwhile"):
+        layout.rebucket(name, num_buckets=2)
+    assert spec_of(spark, name)[0] == "5"
+
+
+def test_what_an_application_that_cached_the_old_spec_sees(spark, layout, name):
+    """The edge that the README states: Spark checks neither the spec nor the files' ids again."""
+    make_table(spark, name, rows=10, clause=FOUR)
+    listed, unlisted, writer = sessions = [spark.newSession() for _ in range(3)]
+    groups = f"SELECT count(*) FROM (SELECT id FROM {name} WHERE p = 0 GROUP BY id)"
+    for session in sessions:
+        session.sql(groups if session is listed else f"SELECT * FROM {name} WHERE p = 1").collect()
+
+    layout.rebucket(name, num_buckets=8)
+
+    with pytest.raises(Exception, match="FILE_NOT_EXIST"):
+        listed.sql(groups).collect()
+    assert unlisted.sql(groups).first()[0] < 30
+    unlisted.catalog.refreshTable(name)
+    assert unlisted.sql(groups).first()[0] == 30
+    writer.sql(f"INSERT INTO {name} SELECT id, 'late', 0 FROM range(100, 120, 1, 1)")
+    assert layout.rebucket(name).way == "mend"
+    assert_in_buckets(spark, name, 8, "id")

@@ -1,0 +1,62 @@
+import errno
+import os
+import struct
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from airflow_provider_layout.engine.storage.local import LocalStore
+
+store = LocalStore()
+
+
+def test_of_racing_creators_one_wins_and_its_file_is_whole(tmp_path):
+    def create(turn, who):
+        try:
+            store.create(f"file:{tmp_path}/{turn}", who * 1000)
+        except FileExistsError:
+            return None
+        return who * 1000
+
+    with ThreadPoolExecutor(4) as pool:
+        for turn in range(30):
+            winners = [content for content in pool.map(create, [turn] * 4, [b"a", b"b", b"c", b"d"]) if content]
+            assert winners == [(tmp_path / str(turn)).read_bytes()]
+    assert len(os.listdir(tmp_path)) == 30
+
+
+def test_a_move_takes_the_checksum_along_replaces_nothing_and_makes_no_directory(tmp_path):
+    for name in ("a", ".a.crc", "b"):
+        (tmp_path / name).write_text(name)
+
+    with pytest.raises(FileExistsError):
+        store.move(f"file:{tmp_path}/a", f"file:{tmp_path}/b")
+    with pytest.raises(FileNotFoundError):
+        store.move(f"file:{tmp_path}/a", f"file:{tmp_path}/gone/a")
+    store.move(f"file:{tmp_path}/a", f"file:{tmp_path}/c")
+
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"b": "b", "c": "a", ".c.crc": ".a.crc"}
+
+
+def test_every_spelling_of_a_directory_is_one_location(tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path)
+    spellings = [f"{tmp_path}/", f"file:{tmp_path}", f"file://{tmp_path}//", f"file://localhost{tmp_path}/link"]
+    assert set(map(store.canonical, spellings)) == {f"file:{tmp_path}"}
+
+
+def test_an_acl_carries_over(tmp_path):
+    # Version 2, then owner, user 1234, group, mask and others.
+    entries = [(1, 6, -1), (2, 4, 1234), (4, 0, -1), (0x10, 4, -1), (0x20, 0, -1)]
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    for name in "ab":
+        (tmp_path / name).touch()
+    try:
+        os.setxattr(tmp_path / "a", "system.posix_acl_access", acl)
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
+            raise
+        pytest.skip("this file system has no ACLs")
+
+    store.copy_access(f"file:{tmp_path}/b", like=f"file:{tmp_path}/a")
+
+    assert os.getxattr(tmp_path / "b", "system.posix_acl_access") == acl
