@@ -89,10 +89,9 @@ class RebucketReport(ChangeReport):
         if self.way == "none":
             return f"{self.into or self.table} has {self.after} already."
         verb = "Would give" if self.dry_run else "Staged, to give" if self.staged else "Gave"
-        return (
-            f"{verb} {self.into or self.table} {self.after} by {self.way}:"
-            f" {plural(self.files_renamed, 'file')} renamed, {self.files_rewritten:,} rewritten ({format_size(self.bytes_rewritten)})."
-        )
+        renamed, size = plural(self.files_renamed, "file"), format_size(self.bytes_rewritten)
+        work = f"{renamed} renamed, {self.files_rewritten:,} rewritten ({size})"
+        return f"{verb} {self.into or self.table} {self.after} by {self.way}: {work}."
 
 
 @dataclass(frozen=True)
