@@ -35,7 +35,7 @@ class Stager:
         self._workspace = workspace
         self._store = workspace.target.store
         self._writers = Writers(self._store, workspace.work.root)
-        self.rewriter = Rewriter(workspace.target)
+        self.rewriter = Rewriter(workspace.target, workspace.work.location)
         self.setbacks = Setbacks()
 
     def list_partitions(self, partitions: Sequence[Partition]) -> list[Listing]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from airflow_provider_layout.model.journal import Incoming, Rename
 from airflow_provider_layout.model.table import BucketSpec, Entry, File, Partition
@@ -111,6 +111,16 @@ class FileGroup:
         if self.distribution and self.distribution.needs_spark:
             return self.distribution.needs_spark
         return next((item.footer.needs_spark for item in self.inputs if item.footer.needs_spark), None)
+
+
+@dataclass(frozen=True)
+class ArrowAccess:
+    """How pyarrow opens the locations under one scheme and authority."""
+
+    root: str
+    kind: str
+    options: tuple[tuple[str, str | bool | None], ...] = field(default=(), repr=False)
+    """They may hold credentials."""
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,12 @@ class File:
     mtime_ns: int
     etag: str | None = None
 
+    def was(self, other: File | None) -> bool:
+        """Whether this can be `other` after a move. On an object store that is a copy, with a new time and ETag."""
+        return (
+            other is not None and self.size == other.size and (self.etag is not None or self.mtime_ns == other.mtime_ns)
+        )
+
 
 @dataclass(frozen=True)
 class Entry:

@@ -31,6 +31,8 @@ def objection(swap: Swap, present: Present, *, moved_in: bool) -> str | None:
         return f"{changed.name} was {'changed' if changed.name in present else 'removed'} by another writer"
     if not all(fence in present for fence in swap.fences):
         return "its fence was removed"
+    if not moved_in and (taken := next((item.file.name for item in swap.incoming if item.file.name in present), None)):
+        return f"another writer has used the name {taken}"
     if moved_in and not all(has_arrived(item, present) for item in swap.incoming):
         return "a new file was removed"
     return None
@@ -64,7 +66,7 @@ def examine_remains(swap: Swap, present: Present) -> Finding:
 
 def has_arrived(item: Incoming, present: Mapping[str, File]) -> bool:
     # Nobody else uses a new file's name. A restored file's name may well be used again by its writer.
-    return present.get(item.file.name) == item.file if item.origin else item.file.name in present
+    return item.file.was(present.get(item.file.name)) if item.origin else item.file.name in present
 
 
 def old_files(swap: Swap) -> list[File]:

@@ -46,7 +46,7 @@ class Preparation:
         self.placement = Placement(workspace.target, after)
         self.shelf = Shelf(workspace.work, workspace.target.table, transition)
 
-    def prepare(self, settled: Mapping[str, set[File]], is_restored: Callable[[str, File], bool]) -> Prepared:
+    def prepare(self, settled: set[tuple[str, str, int]], is_restored: Callable[[str, File], bool]) -> Prepared:
         """`settled` files are known to fit. Restored ones were written for this spec, and need only a check."""
         workspace, stager = self._workspace, Stager(self._workspace)
         listings = stager.list_partitions(workspace.target.partitions())
@@ -58,7 +58,7 @@ class Preparation:
             directory = listing.partition.location
             # Spark passes over empty files.
             entries = [e for e in files.data_files(listing.entries) if e.file.size]
-            open_files[directory] = [e for e in entries if e.file not in settled.get(directory, ())]
+            open_files[directory] = [e for e in entries if (directory, e.name, e.file.size) not in settled]
             for entry in open_files[directory]:
                 spec = self._after if is_restored(directory, entry.file) else self._transition.before
                 if (bucket := planner.bucket_by_name(entry.name, spec, self._after)) is not None:

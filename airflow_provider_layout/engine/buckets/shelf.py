@@ -36,7 +36,7 @@ class Shelf:
         for group in self._groups[directory]:
             if free.issuperset(group.inputs):
                 waiting = self._work.store.files(group.origin) or {}
-                if all(waiting.get(file.name) == file for file in group.outputs):
+                if all(file.was(waiting.get(file.name)) for file in group.outputs):
                     usable.append(group)
                     free.difference_update(group.inputs)
         return usable

@@ -19,6 +19,7 @@ from collections.abc import Sequence
 from airflow_provider_layout.engine.buckets import spec
 from airflow_provider_layout.engine.buckets.placement import Placement
 from airflow_provider_layout.engine.buckets.preparation import Preparation, Prepared
+from airflow_provider_layout.engine.commit import backups
 from airflow_provider_layout.engine.commit.journal import ALTERED, Change
 from airflow_provider_layout.engine.commit.workspace import Workspace
 from airflow_provider_layout.engine.commit.writers import Writers
@@ -30,7 +31,6 @@ from airflow_provider_layout.model.rebucketing import Transition
 from airflow_provider_layout.model.reports import Note
 from airflow_provider_layout.model.rewriting import Listing, Replacement
 from airflow_provider_layout.model.table import REBUCKETING, File, is_within
-from airflow_provider_layout.planning.restoring import plan_undo
 
 log = logging.getLogger(__name__)
 
@@ -105,20 +105,20 @@ class Run:
     def _prepare(self, committed: Sequence[Swap]) -> Prepared:
         assert self._preparation
         shelf, undoes = self._preparation.shelf.location, self._transition.undoes
-        settled: dict[str, set[File]] = defaultdict(set)
-        ours: set[tuple[str, File]] = set()
+        settled: set[tuple[str, str, int]] = set()
+        ours: set[tuple[str, str, int]] = set()
         for swap in committed:
             ours |= _added(swap)
-            settled[swap.directory].update(i.file for i in swap.incoming if is_within(i.origin or "", shelf))
-            if not undoes:
-                settled[swap.directory].update(file for _, file in _added(swap))
+            if not undoes or any(is_within(item.origin or "", shelf) for item in swap.incoming):
+                settled |= _added(swap)
         since = [change for change in self._workspace.changes if undoes and change.id >= undoes]
         foreign = {added for change in since for swap, _ in change.results() for added in _added(swap)}
         started = since[0].header.started if since else 0.0
 
         def is_restored(directory: str, file: File) -> bool:
             """Whether it is back from the backup, or was there before the change that is being undone."""
-            return (directory, file) in ours or (file.mtime_ns < started * 1e9 and (directory, file) not in foreign)
+            key = directory, file.name, file.size
+            return key in ours or (file.mtime_ns < started * 1e9 and key not in foreign)
 
         self.passes.append(self._preparation.prepare(settled, is_restored))
         return self.passes[-1]
@@ -171,9 +171,10 @@ class Run:
         return LayoutError(workspace.target.table.name, cause, remedy)
 
 
-def _added(swap: Swap) -> set[tuple[str, File]]:
+def _added(swap: Swap) -> set[tuple[str, str, int]]:
+    """Directory, name and size, which unlike a time are the same after a move on every store."""
     renamed = (dataclasses.replace(rename.file, name=rename.to) for rename in swap.renames)
-    return {(swap.directory, file) for file in (*renamed, *(item.file for item in swap.incoming))}
+    return {(swap.directory, file.name, file.size) for file in (*renamed, *(item.file for item in swap.incoming))}
 
 
 def plan_undos(workspace: Workspace, change: Change) -> list[Replacement]:
@@ -181,10 +182,9 @@ def plan_undos(workspace: Workspace, change: Change) -> list[Replacement]:
     for swap, outcome in change.results():
         if outcome.state is State.COMMITTED:
             swaps[swap.directory].append(swap)
-    store = workspace.work.store
     listings: list[Listing] = Stager(workspace).list_partitions(workspace.target.partitions())
     plans = (
-        plan_undo(listing, done, {swap.backup: store.files(swap.backup) or {} for swap in done})
+        backups.plan_undo(change, listing, done)
         for listing in listings
         if (done := swaps.get(listing.partition.location))
     )

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 
 from airflow_provider_layout.engine.commit.journal import Change
 from airflow_provider_layout.engine.commit.workdir import WorkDir
-from airflow_provider_layout.model.journal import Header, Mark, State
+from airflow_provider_layout.model.journal import Header, Mark, State, Swap
 from airflow_provider_layout.model.reports import Note
+from airflow_provider_layout.model.rewriting import Listing, Replacement
 from airflow_provider_layout.model.table import Table, is_within
+from airflow_provider_layout.planning import restoring
 
 _SHELF_SECONDS = 7 * 86400
 
@@ -42,6 +45,12 @@ def unresolved(change: Change) -> list[Note]:
         for swap, outcome in change.results()
         if outcome.state is State.UNRESOLVED and (store.files(swap.backup) or store.files(swap.withdrawn))
     ]
+
+
+def plan_undo(change: Change, listing: Listing, swaps: Sequence[Swap]) -> Replacement | str | None:
+    store, end = change.work.store, change.end
+    held = {swap.backup: store.files(swap.backup) or {} for swap in swaps}
+    return restoring.plan_undo(listing, swaps, held, end.finished if end else time.time())
 
 
 def backup_size(change: Change) -> int:

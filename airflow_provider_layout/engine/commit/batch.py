@@ -100,7 +100,8 @@ class Batch:
         for swap in self._swaps:
             self._lease.check()
             try:
-                outcome = called_off.get(swap.number)
+                if outcome := called_off.get(swap.number):
+                    Mover(self._work, swap).discard_copies()
                 outcomes[swap.number] = self._withdraw(swap, outcome) if outcome else self._finish(swap)
             except OSError as error:
                 stuck[swap.partition.name] = error

@@ -5,8 +5,7 @@ from __future__ import annotations
 import contextlib
 
 from airflow_provider_layout.engine.commit.workdir import WorkDir
-from airflow_provider_layout.model.journal import Swap
-from airflow_provider_layout.model.table import File
+from airflow_provider_layout.model.journal import Rename, Swap
 from airflow_provider_layout.planning import swaps
 from airflow_provider_layout.planning.swaps import Finding
 
@@ -22,9 +21,9 @@ class Mover:
         swap = self._swap
         self._work.make(swap.staging, swap.directory)
         self._work.make(swap.backup, swap.directory)
-        for item in swap.incoming:
-            if item.origin:
-                self._move(item.file.name, item.origin, swap.staging)
+        self._store.copy_ahead(swap.outgoing, swap.directory, swap.backup)
+        lent = [item for item in swap.incoming if item.origin]
+        self._store.each(lambda item: self._move(item.file.name, str(item.origin), swap.staging), lent)
         for origin in {item.origin for item in swap.incoming if item.origin}:
             # If the run that filled this backup was only paused, it cannot now move a restored file out again.
             self._store.remove_if_empty(origin)
@@ -44,16 +43,15 @@ class Mover:
     def move_out(self) -> Finding:
         """Move the old files to the backup, check them there, and say how the directory stands."""
         swap, present = self._swap, self._store.files(self._swap.directory) or {}
+        self._store.move_all(
+            [file for file in swap.outgoing if present.get(file.name) == file], swap.directory, swap.backup
+        )
 
-        def retire(file: File) -> None:
+        def rename(item: Rename) -> None:
             with contextlib.suppress(FileNotFoundError):
-                self._move(file.name, swap.directory, swap.backup)
+                self._move(item.file.name, swap.directory, swap.directory, item.to)
 
-        self._store.each(retire, [file for file in swap.outgoing if present.get(file.name) == file])
-        for rename in swap.renames:
-            if present.get(rename.file.name) == rename.file:
-                with contextlib.suppress(FileNotFoundError):
-                    self._move(rename.file.name, swap.directory, swap.directory, rename.to)
+        self._store.each(rename, [item for item in swap.renames if present.get(item.file.name) == item.file])
         self._return_strays()
         self._store.sync(swap.backup)
         self._store.sync(swap.directory)
@@ -101,6 +99,11 @@ class Mover:
         self._store.sync(swap.directory)
         return bool(self._store.files(swap.withdrawn))
 
+    def discard_copies(self) -> None:
+        """For a swap that was called off before any old file left, whose backup holds copies at most."""
+        if not self._store.has_directories:
+            self._store.delete_tree(self._swap.backup)
+
     def lift(self) -> None:
         for fence in self._swap.fences:
             self._store.delete(f"{self._swap.directory}/{fence}")
@@ -108,16 +111,14 @@ class Mover:
 
     def _return_strays(self) -> None:
         """An overwrite that reuses names can slip its own file under a move. That file goes back."""
-        swap, expected = self._swap, set(self._swap.outgoing)
-        names = {file.name for file in expected}
-        strays = [file for file in (self._store.files(swap.backup) or {}).values() if file not in expected]
-        for file in strays:
-            if file.name in names:
+        swap, moved = self._swap, self._store.files(self._swap.backup) or {}
+        for file in swap.outgoing:
+            if file.name in moved and not file.was(moved[file.name]):
                 with contextlib.suppress(FileNotFoundError, FileExistsError):  # Dropped or replaced once more.
                     self._move(file.name, swap.backup, swap.directory)
         for rename in swap.renames:
             entry = self._store.stat(f"{swap.directory}/{rename.to}")
-            if entry and (entry.file.size, entry.file.mtime_ns) != (rename.file.size, rename.file.mtime_ns):
+            if entry and not rename.file.was(entry.file):
                 self._move(rename.to, swap.directory, swap.directory, rename.file.name)
 
     def _move(self, name: str, source: str, target: str, new_name: str | None = None) -> None:

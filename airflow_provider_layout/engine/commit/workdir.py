@@ -23,10 +23,10 @@ class WorkDir:
     @classmethod
     def of(cls, store: Store, table: Table, work_dir: str | None) -> WorkDir:
         root = table.location
-        while "=" in base_name(root) and root != store.root:
+        while "=" in base_name(root) and not store.is_root(root):
             root = parent(root)
         if work_dir is None:
-            if root == store.root:
+            if store.is_root(root):
                 raise Refused(table.name, "it is at the root of its file system, with no place beside it", _ASK)
             return cls(store, table, root, f"{parent(root)}/_layout/{base_name(root)}")
         base = store.canonical(work_dir)
@@ -68,6 +68,9 @@ class WorkDir:
             store.make_directory(shared, like=parent(shared))
             for part in ("", "/lease", "/staging", "/backup", "/journal"):
                 store.make_directory(self.location + part, like=self._nearest(self.root))
+            if not self.exists() and not store.creates_atomically(self.location):
+                cause = "its store ignores the condition on a conditional write, so two runs could not be kept apart"
+                raise Refused(self.table.name, cause, "Use a store, or a release of it, that honours If-None-Match.")
         except (PermissionError, FileNotFoundError, NotADirectoryError) as error:
             cause = f"its work directory {self.location} cannot be made: {describe(error)}"
             raise Refused(self.table.name, cause, _ASK) from error
@@ -83,13 +86,13 @@ class WorkDir:
 
     def make(self, location: str, directory: str | None = None) -> None:
         """Create a directory in here. Each level is as closed as the level of `directory` that it mirrors."""
-        if self.store.stat(location) is None:
+        if self.store.has_directories and self.store.stat(location) is None:
             # Below `backup/<change>/<swap>` the levels are the partition's own.
             mirrors = directory is not None and location[len(self.location) :].count("/") > 3
             self.make(parent(location), parent(directory) if directory and mirrors else None)
             self.store.make_directory(location, like=self._nearest(directory if directory and mirrors else self.root))
 
     def _nearest(self, directory: str) -> str:
-        while self.store.stat(directory) is None and directory != self.store.root:
+        while self.store.has_directories and not self.store.is_root(directory) and self.store.stat(directory) is None:
             directory = parent(directory)
         return directory

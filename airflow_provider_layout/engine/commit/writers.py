@@ -45,6 +45,7 @@ class Writers:
         for entry in entries:
             if entry.is_directory and entry.name.startswith(_STAGING):
                 staging = f"{directory}/{entry.name}"
+                entry = self._store.stat(staging) or entry  # An object store's listing has no time for it.
                 below = dict(self._store.walk(staging))
                 if entry.name == "_impala_insert_staging" and not below:
                     continue  # Impala keeps it between jobs.

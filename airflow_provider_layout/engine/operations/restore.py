@@ -19,7 +19,6 @@ from airflow_provider_layout.model.journal import State, Swap
 from airflow_provider_layout.model.reports import Note, listed, plural
 from airflow_provider_layout.model.rewriting import Replacement
 from airflow_provider_layout.model.table import Partition, is_within
-from airflow_provider_layout.planning.restoring import plan_undo
 
 
 def restore(context: Context, request: RestoreRequest) -> RestoreReport:
@@ -84,12 +83,12 @@ def _plan(
     workspace: Workspace, stager: Stager, change: Change, where: str | None
 ) -> tuple[list[Replacement], list[str], list[Note]]:
     """What to undo, what is undone already, and what cannot be."""
-    store, swaps = workspace.target.store, _swaps_by_directory(workspace.target, change, where)
+    swaps = _swaps_by_directory(workspace.target, change, where)
     current = _current_partitions(workspace.target, change, [found[0].partition for found in swaps.values()])
     undos, already, refused = [], [], []
     for listing in stager.list_partitions([found[0].partition for found in swaps.values()]):
         partition, done = listing.partition, swaps[listing.partition.location]
-        undo = plan_undo(listing, done, {swap.backup: store.files(swap.backup) or {} for swap in done})
+        undo = backups.plan_undo(change, listing, done)
         if partition.location not in current:
             refused.append(Note(partition.name, "it was dropped or moved since"))
         elif undo is None:

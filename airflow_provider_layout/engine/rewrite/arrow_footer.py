@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from airflow_provider_layout.engine.rewrite.arrow_io import open_input
+from airflow_provider_layout.engine.rewrite.arrow_io import open_input, read_ahead
 from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.rewriting import Footer
 from airflow_provider_layout.planning.footers import parquet_kind
@@ -38,13 +38,19 @@ class _Kind:
 def read_footers(files: Sequence[tuple[str, int]], sort_by: Sequence[str]) -> Iterator[Footer | str]:
     """For each location and size, the footer, or why there is none."""
     known: dict[Any, list[_Kind]] = defaultdict(list)
-    for location, size in files:
+    sizes = dict(files)
+
+    def read(location: str) -> Any:
         try:
-            metadata = _read_metadata(location, size)
+            return _read_metadata(location, sizes[location])
         except FileNotFoundError:
-            yield "it was removed meanwhile"
+            return "it was removed meanwhile"
         except Unreadable as error:
-            yield str(error)
+            return str(error)
+
+    for (_, size), metadata in zip(files, read_ahead(read, [location for location, _ in files]), strict=True):
+        if isinstance(metadata, str):
+            yield metadata
         else:
             kinds, schema = known[metadata.created_by, tuple((metadata.metadata or {}).items())], metadata.schema
             kind = next((kind for kind in kinds if kind.schema.equals(schema)), None)

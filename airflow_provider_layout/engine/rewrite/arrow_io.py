@@ -3,35 +3,93 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import lru_cache
+from typing import Any, TypeVar
 
 import pyarrow as pa
+import pyarrow.fs
+
+from airflow_provider_layout.model.errors import describe
+from airflow_provider_layout.model.rewriting import ArrowAccess
+
+T = TypeVar("T")
 
 OLDEST_PYARROW = 27
 """The oldest that is tested. What a writer keeps of a file changes from release to release."""
+
+_READ_AHEAD = 16
+_accesses: dict[str, ArrowAccess] = {}
+
+
+def use(accesses: Sequence[ArrowAccess]) -> None:
+    """Say how to reach the stores of the task at hand. A Python worker runs one task at a time."""
+    _accesses.clear()
+    _accesses.update({access.root: access for access in accesses})
 
 
 def obstacle(location: str) -> str | None:
     """Why the fast path cannot work on a location from here."""
     if int(pa.__version__.partition(".")[0]) < OLDEST_PYARROW:
         return f"the executors have pyarrow {pa.__version__}, which is older than {OLDEST_PYARROW}"
-    if not location.startswith("file:"):
-        return f"pyarrow cannot open {location.partition(':')[0]}: locations"
+    try:
+        if not _is_local(location):
+            store, path = _resolve(location)
+            store.get_file_info(path)
+    except (OSError, pa.ArrowException) as error:
+        return f"pyarrow cannot open {location.partition(':')[0]}: locations from the executors: {describe(error)}"
     return None
 
 
 def open_input(location: str) -> Any:
-    return pa.OSFile(_path(location))
+    if _is_local(location):
+        return pa.OSFile(location.removeprefix("file:"))
+    store, path = _resolve(location)
+    return store.open_input_file(path)
 
 
 def open_output(location: str) -> Any:
-    return pa.OSFile(_path(location), "wb")
+    if _is_local(location):
+        return pa.OSFile(location.removeprefix("file:"), "wb")
+    store, path = _resolve(location)
+    return store.open_output_stream(path, compression=None)
 
 
 def sync(location: str) -> None:
-    with open(_path(location), "rb") as stream:
-        os.fsync(stream.fileno())
+    if _is_local(location):
+        with open(location.removeprefix("file:"), "rb") as stream:
+            os.fsync(stream.fileno())
 
 
-def _path(location: str) -> str:
-    return location.removeprefix("file:")
+def read_ahead(read: Callable[[str], T], locations: Sequence[str]) -> Iterator[T]:
+    """`read` of each location, in order. From a remote store several are under way at once, to hide its latency."""
+    if len(locations) < 2 or _is_local(locations[0]):
+        yield from map(read, locations)
+        return
+    with ThreadPoolExecutor(_READ_AHEAD) as pool:
+        pending: deque[Future[T]] = deque()
+        for location in locations:
+            pending.append(pool.submit(read, location))
+            if len(pending) > _READ_AHEAD:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _is_local(location: str) -> bool:
+    return location.startswith("file:")
+
+
+def _resolve(location: str) -> tuple[Any, str]:
+    access = _accesses["/".join(location.split("/", 3)[:3])]
+    return _filesystem(access), location.partition("://")[2] if access.kind == "s3" else location[len(access.root) :]
+
+
+@lru_cache(maxsize=4)
+def _filesystem(access: ArrowAccess) -> Any:
+    if access.kind == "hdfs":
+        return pyarrow.fs.HadoopFileSystem(access.root, port=0)
+    retries = pyarrow.fs.AwsStandardS3RetryStrategy(max_attempts=8)
+    return pyarrow.fs.S3FileSystem(**dict(access.options), retry_strategy=retries, allow_delayed_open=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_layout.engine.rewrite.arrow_footer import byte_columns, has_int96, open_parquet, physical_schema
-from airflow_provider_layout.engine.rewrite.arrow_io import open_input
+from airflow_provider_layout.engine.rewrite.arrow_io import open_input, read_ahead
 from airflow_provider_layout.model.errors import describe
 
 PIECE_BYTES = 32 * 2**20
 _PIECE_ROWS = 32_768  # Small enough to stay in the processor's cache between decoding and comparing.
 _JOINED_BYTES = 2**20
 _WHOLE_FILE_BYTES = 2**20
+_WHOLE_REMOTE_FILE_BYTES = 8 * 2**20
 _CAUTIOUS_ROWS = 64
 _HUGE_COLUMN_BYTES = 8 * PIECE_BYTES
 
@@ -29,26 +30,27 @@ class Reader:
     """Reads the files of one kind, with INT96 timestamps in `unit`. `like` is any one of them."""
 
     def __init__(self, like: str, unit: str) -> None:
-        self._unit = unit
+        self._unit, self._columns = unit, 1
         with open_input(like) as source:
             file = self._open(source, unit)
             self.metadata, self.schema = file.metadata, file.schema_arrow
+        self._columns = max(self.metadata.num_columns, 1)
         self._byte_columns = byte_columns(self.metadata)
         self._nested = any(column.max_repetition_level for column in self.metadata.schema)
         # Spark has only microseconds, so its files are safe in them. Hive and Impala write nanoseconds.
         self._doubtful = has_int96(self.metadata) and b"org.apache.spark.version" not in (self.metadata.metadata or {})
 
-    def pieces(self, locations: Iterable[str]) -> Iterator[Any]:
+    def pieces(self, locations: Sequence[str]) -> Iterator[Any]:
         """The files' rows, as record batches."""
-        pieces = (piece for location in locations for piece in self._read(location))
+        sources = zip(locations, read_ahead(_fetch, locations), strict=True)
+        pieces = (piece for location, source in sources for piece in self._read(location, source))
         # Whatever comes next pays for each batch, so those of tiny files are joined.
         for table in regroup(pieces, self.schema, _JOINED_BYTES):
             yield from table.combine_chunks().to_batches()
 
-    def _read(self, location: str) -> Iterator[Any]:
+    def _read(self, location: str, source: Any) -> Iterator[Any]:
         try:
-            with open_input(location) as stream:
-                source = pa.BufferReader(stream.read_buffer()) if stream.size() <= _WHOLE_FILE_BYTES else stream
+            with source:
                 file = self._open(source, self._unit)
                 metadata = file.metadata
                 if not metadata.schema.equals(self.metadata.schema) and (
@@ -68,7 +70,9 @@ class Reader:
             raise OSError(f"{location} cannot be read: {describe(error)}") from error
 
     def _open(self, source: Any, unit: str, **options: Any) -> Any:
-        buffer_size = 0 if isinstance(source, pa.BufferReader) else 2**16
+        # There is a buffer for each column, and to a remote store each refill is a request.
+        remote = max(2**16, 2 * PIECE_BYTES // self._columns)
+        buffer_size = 0 if isinstance(source, pa.BufferReader) else 2**16 if isinstance(source, pa.OSFile) else remote
         options |= {"page_checksum_verification": True, "pre_buffer": False, "arrow_extensions_enabled": True}
         return open_parquet(source, coerce_int96_timestamp_unit=unit, buffer_size=buffer_size, **options)
 
@@ -103,6 +107,15 @@ class Reader:
                 if len(leaf.dictionary):
                     return int(pc.max(pc.binary_length(leaf.dictionary)).as_py())
         return PIECE_BYTES // (4 * _CAUTIOUS_ROWS)
+
+
+def _fetch(location: str) -> Any:
+    """An open file. A small one is read whole, in one call."""
+    stream = open_input(location)
+    if stream.size() > (_WHOLE_FILE_BYTES if isinstance(stream, pa.OSFile) else _WHOLE_REMOTE_FILE_BYTES):
+        return stream
+    with stream:
+        return pa.BufferReader(stream.read_buffer())
 
 
 def regroup(pieces: Iterable[Any], schema: Any, max_bytes: int) -> Iterator[Any]:

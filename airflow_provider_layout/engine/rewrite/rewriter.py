@@ -6,7 +6,7 @@ import logging
 import tempfile
 import uuid
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from airflow_provider_layout.engine.rewrite.jvm_footer import Encrypted, read_ph
 from airflow_provider_layout.engine.rewrite.spark_rewrite import SparkRewriter
 from airflow_provider_layout.engine.target import Target
 from airflow_provider_layout.model.errors import describe
-from airflow_provider_layout.model.rewriting import FileGroup, Footer, RewriteResult
+from airflow_provider_layout.model.rewriting import ArrowAccess, FileGroup, Footer, RewriteResult
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,8 @@ _shipped: weakref.WeakKeyDictionary[Any, tempfile.TemporaryDirectory[str]] = wea
 
 
 class Rewriter:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, work_dir: str) -> None:
+        self._work_dir = work_dir
         self._target = target
         self._context = target.spark.sparkContext
 
@@ -54,7 +55,9 @@ class Rewriter:
         results: dict[int, RewriteResult] = {}
         if fast:
             work = self._context.parallelize([groups[index] for index in fast], len(fast))
-            results.update(zip(fast, work.map(partial(tasks.rewrite, scratch=scratch)).collect(), strict=True))
+            accesses = self._accesses(groups[index].partition.location for index in fast)
+            task = partial(tasks.rewrite, scratch=scratch, accesses=accesses)
+            results.update(zip(fast, work.map(task).collect(), strict=True))
         if slow:
             rewriter = SparkRewriter(self._target.catalog.jvm, self._target.store)
             results.update(zip(slow, rewriter.rewrite([groups[index] for index in slow], scratch), strict=True))
@@ -63,12 +66,16 @@ class Rewriter:
     def _arrow_footers(
         self, files: Sequence[tuple[str, int]], sort_by: Sequence[str]
     ) -> list[Footer | str] | tasks.NoFastPath:
+        try:
+            accesses = self._accesses(location for location, _ in files)
+        except tasks.NoFastPath as obstacle:
+            return obstacle
         self._ship_engine()
         size = max(_FOOTERS_PER_TASK, -(-len(files) // self.parallelism))
         shares = [files[start : start + size] for start in range(0, len(files), size)]
         try:
             work = self._context.parallelize(shares, len(shares))
-            answers = work.map(partial(tasks.read_footers, sort_by=sort_by)).collect()
+            answers = work.map(partial(tasks.read_footers, sort_by=sort_by, accesses=accesses)).collect()
         except (PySparkException, Py4JJavaError) as error:
             return tasks.NoFastPath(f"Python tasks fail on the executors: {describe(error)}")
         footers: list[Footer | str] = []
@@ -77,6 +84,19 @@ class Rewriter:
                 return answer
             footers += answer
         return footers
+
+    def _accesses(self, locations: Iterable[str]) -> list[ArrowAccess]:
+        """Asked for again with each job, since credentials expire."""
+        by_authority = {
+            location.split("/", 3)[2 if "://" in location else 0]: location for location in (*locations, self._work_dir)
+        }
+        accesses = []
+        for location in by_authority.values():
+            access = self._target.store.arrow_access(location)
+            if isinstance(access, str):
+                raise tasks.NoFastPath(access)
+            accesses.append(access)
+        return accesses
 
     def _jvm_footer(self, location: str, size: int, file_format: str, reason: str) -> Footer | str:
         try:

@@ -6,28 +6,32 @@ import sys
 import zipimport
 from collections.abc import Sequence
 
-from airflow_provider_layout.model.rewriting import FileGroup, Footer, RewriteResult
+from airflow_provider_layout.model.rewriting import ArrowAccess, FileGroup, Footer, RewriteResult
 
 
 class NoFastPath(Exception):
     """pyarrow cannot work here."""
 
 
-def read_footers(files: Sequence[tuple[str, int]], sort_by: Sequence[str]) -> list[Footer | str] | NoFastPath:
+def read_footers(
+    files: Sequence[tuple[str, int]], sort_by: Sequence[str], accesses: Sequence[ArrowAccess]
+) -> list[Footer | str] | NoFastPath:
     _keep_zip_indexes()
     try:
         from airflow_provider_layout.engine.rewrite import arrow_footer, arrow_io, arrow_task  # noqa: F401
     except ImportError as error:
         return NoFastPath(f"the executors' Python has no {(error.name or 'pyarrow').partition('.')[0]}")
+    arrow_io.use(accesses)
     if obstacle := arrow_io.obstacle(files[0][0]):
         return NoFastPath(obstacle)
     return list(arrow_footer.read_footers(files, sort_by))
 
 
-def rewrite(group: FileGroup, scratch: str) -> RewriteResult:
-    from airflow_provider_layout.engine.rewrite import arrow_task
+def rewrite(group: FileGroup, scratch: str, accesses: Sequence[ArrowAccess]) -> RewriteResult:
+    from airflow_provider_layout.engine.rewrite import arrow_io, arrow_task
 
     _keep_zip_indexes()
+    arrow_io.use(accesses)
     return arrow_task.rewrite(group, scratch)
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from airflow_provider_layout.model.rewriting import ArrowAccess
 from airflow_provider_layout.model.table import Entry, File, is_within
 
 T = TypeVar("T")
@@ -24,6 +26,8 @@ class Store(ABC):
     """Scheme and authority, with no slash at the end."""
     threads = 1
     """How many calls are worth making at once."""
+    has_directories = True
+    """False for an object store, where an empty directory is a missing one and a move is a copy and a delete."""
 
     @abstractmethod
     def canonical(self, location: str) -> str:
@@ -74,6 +78,28 @@ class Store(ABC):
     def obstacle(self, directory: str, other: str) -> str | None:
         """Why files cannot be moved between two directories that exist."""
 
+    @abstractmethod
+    def arrow_access(self, location: str) -> ArrowAccess | str:
+        """How pyarrow opens a location, or why it cannot."""
+
+    def creates_atomically(self, directory: str) -> bool:
+        return True
+
+    def copy_ahead(self, files: Sequence[File], source: str, target: str) -> None:  # noqa: B027
+        """Do the slow part of `move_all` now, if it has one."""
+
+    def move_all(self, files: Sequence[File], source: str, target: str) -> None:
+        """Move files between two directories. One that is gone is passed over."""
+
+        def move(file: File) -> None:
+            with contextlib.suppress(FileNotFoundError):
+                self.move(f"{source}/{file.name}", f"{target}/{file.name}")
+
+        self.each(move, files)
+
+    def is_root(self, location: str) -> bool:
+        return location == self.root
+
     def sync(self, location: str) -> None:  # noqa: B027
         """Make a file's bytes, or a directory's entries, outlast a power cut, where they do not already."""
 
@@ -100,7 +126,8 @@ class Store(ABC):
                 yield from self.walk(f"{directory}/{entry.name}")
 
     def each(self, call: Callable[[T], R], items: Iterable[T]) -> tuple[R, ...]:
-        if self.threads == 1:
+        items = tuple(items)
+        if self.threads == 1 or len(items) < 2:
             return tuple(map(call, items))
         with ThreadPoolExecutor(self.threads) as pool:
             return tuple(pool.map(call, items))

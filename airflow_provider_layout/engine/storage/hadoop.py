@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import time
 import uuid
 from collections.abc import Iterator
@@ -14,9 +15,15 @@ from pyspark.sql import SparkSession
 from airflow_provider_layout.engine.jvm import Jvm
 from airflow_provider_layout.engine.storage.base import Store
 from airflow_provider_layout.model.errors import describe
+from airflow_provider_layout.model.rewriting import ArrowAccess
 from airflow_provider_layout.model.table import Entry, File, base_name, parent
 
 _OBJECT_STORES = ("s3", "s3a", "s3n", "gs", "wasb", "wasbs", "oss", "cos", "cosn", "obs", "swift")
+# `FileStatus.toString`. A name may hold anything but a slash, and the next slash is in the next status.
+_STATUS = re.compile(
+    r"/([^/]*); isDirectory=(true|false)(?:; length=(\d+))?[^/]*?; modification_time=(-?\d+); access_time=-?\d+;"
+    r" owner=.*?; group=(.*?); permission=([-a-zA-Z]{9}).*?; isSymlink=(true|false)"
+)
 _ERRORS = {
     "FileNotFoundException": FileNotFoundError,
     "FileAlreadyExistsException": FileExistsError,
@@ -42,6 +49,9 @@ class HadoopStore(Store):
         self._path = self._jvm.type("org.apache.hadoop.fs.Path")
         self._fs = self._path(location).getFileSystem(self._jvm.hadoop_conf)
         self.root = str(self._fs.makeQualified(self._path("/")).toString()).removesuffix("/")
+        kind = self._fs.getClass().getSimpleName()
+        self._is_hdfs = kind == "DistributedFileSystem"
+        self.is_modern_s3a = kind == "S3AFileSystem" and "getS3AInternals" in dir(self._fs)
 
     def canonical(self, location: str) -> str:
         try:
@@ -52,11 +62,16 @@ class HadoopStore(Store):
 
     @_os_errors()
     def list(self, directory: str) -> list[Entry]:
-        return [_entry(status) for status in self._fs.listStatus(self._at(directory))]
+        statuses = self._fs.listStatus(self._at(directory))
+        # As one text, since asking each status for each field would take seven round trips a file.
+        entries = [_entry(match) for match in _STATUS.finditer(self._jvm.type("java.util.Arrays").toString(statuses))]
+        if len(entries) != len(statuses):
+            raise OSError(f"the listing of {directory} was not understood")
+        return entries
 
     def stat(self, location: str) -> Entry | None:
         with contextlib.suppress(FileNotFoundError), _os_errors():
-            return _entry(self._fs.getFileStatus(self._at(location)))
+            return _entry(next(_STATUS.finditer(self._fs.getFileStatus(self._at(location)).toString())))
         return None
 
     @_os_errors()
@@ -86,9 +101,10 @@ class HadoopStore(Store):
     @_os_errors()
     def move(self, source: str, target: str) -> None:
         # HDFS refuses both of these itself, atomically. Not every file system does.
-        if self._fs.exists(self._at(target)):
-            raise FileExistsError(f"{target} exists")
-        self._fs.getFileStatus(self._at(parent(target)))
+        if not self._is_hdfs:
+            if self._fs.exists(self._at(target)):
+                raise FileExistsError(f"{target} exists")
+            self._fs.getFileStatus(self._at(parent(target)))
         if not self._fs.rename(self._at(source), self._at(target)):  # HDFS gives no reason.
             self._fs.getFileStatus(self._at(source))
             self._fs.getFileStatus(self._at(parent(target)))
@@ -136,8 +152,13 @@ class HadoopStore(Store):
 
     def obstacle(self, directory: str, other: str) -> str | None:
         if self.root.partition(":")[0] in _OBJECT_STORES:
-            return "object stores have no atomic rename, and are not supported"
+            return "this store has no atomic create; of object stores, only S3 through hadoop-aws 3.4 or later has"
         return None
+
+    def arrow_access(self, location: str) -> ArrowAccess | str:
+        if self._is_hdfs:
+            return ArrowAccess(self.root, "hdfs")
+        return f"pyarrow cannot open {self.root.partition(':')[0]}: locations"
 
     @_os_errors()
     def _delete(self, location: str, *, recursive: bool) -> None:
@@ -148,6 +169,7 @@ class HadoopStore(Store):
         return self._path(location + "/" if location == self.root else location)
 
 
-def _entry(status: Any) -> Entry:
-    file = File(status.getPath().getName(), status.getLen(), status.getModificationTime() * 10**6)
-    return Entry(file, status.isDirectory(), access=f"{status.getGroup()}:{status.getPermission().toShort():o}")
+def _entry(status: re.Match[str]) -> Entry:
+    name, is_directory, size, modified, group, mode, is_link = status.groups()
+    file = File(name, int(size or 0), int(modified) * 10**6)
+    return Entry(file, is_directory == "true", is_link == "true", f"{group}:{mode}")

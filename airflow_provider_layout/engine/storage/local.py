@@ -16,6 +16,7 @@ import uuid
 from collections.abc import Iterator
 
 from airflow_provider_layout.engine.storage.base import Store
+from airflow_provider_layout.model.rewriting import ArrowAccess
 from airflow_provider_layout.model.table import Entry, File
 
 _ACLS = ("system.posix_acl_access", "system.posix_acl_default")
@@ -122,6 +123,9 @@ class LocalStore(Store):
         if os.stat(local_path(directory)).st_dev != os.stat(local_path(other)).st_dev:
             return "they are on different devices"
         return None
+
+    def arrow_access(self, location: str) -> ArrowAccess:
+        return ArrowAccess(self.root, "local")
 
     def sync(self, location: str) -> None:
         with contextlib.suppress(FileNotFoundError):

@@ -1,0 +1,194 @@
+"""S3, where there are no directories and a move is a copy and a delete."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import re
+import threading
+import uuid
+from collections.abc import Iterable, Sequence
+
+from airflow_provider_layout.engine.jvm import Jvm
+from airflow_provider_layout.engine.storage.base import Store
+from airflow_provider_layout.engine.storage.s3_client import Bucket, ConditionFailed
+from airflow_provider_layout.model.rewriting import ArrowAccess
+from airflow_provider_layout.model.table import Entry, File, base_name
+
+_MAX_COPY_BYTES = 5 * 2**30  # S3's limit for one request. Above it, S3A's rename copies in parts.
+
+
+class S3Store(Store):
+    """Every bucket of one scheme, so that a table at a bucket's root can have its work directory in another."""
+
+    threads = 16
+    has_directories = False
+
+    def __init__(self, jvm: Jvm, root: str) -> None:
+        self.root = root
+        self._jvm = jvm
+        self._pattern = re.compile(rf"({root.partition(':')[0]}://[^/]+)/?(.*)", re.DOTALL)
+        self._buckets: dict[str, Bucket] = {}
+        self._lock = threading.Lock()
+
+    def canonical(self, location: str) -> str:
+        match = self._pattern.fullmatch(location)
+        return "/".join([match[1], *filter(None, match[2].split("/"))]) if match else location
+
+    def holds(self, location: str) -> bool:
+        return self._pattern.fullmatch(location) is not None
+
+    def is_root(self, location: str) -> bool:
+        return location.count("/") <= 2
+
+    def list(self, directory: str) -> list[Entry]:
+        bucket, prefix = self._prefix(directory)
+        files, below = bucket.list(prefix, flat=False)
+        if prefix and not (files or below):
+            raise FileNotFoundError(f"there is nothing under {directory}")
+        entries = [_file_entry(file) for file in files if file.name != prefix]
+        return entries + [_directory_entry(name.rstrip("/")) for name in below if name != prefix + "/"]
+
+    def walk(self, directory: str) -> Iterable[tuple[str, Entry]]:
+        bucket, prefix = self._prefix(directory)
+        found: dict[str, Entry] = {}
+        for file in bucket.list(prefix, flat=True)[0]:
+            *levels, name = file.name[len(prefix) :].split("/")
+            for depth in range(1, len(levels) + 1):
+                found.setdefault("/".join(levels[:depth]), _directory_entry(levels[depth - 1], file.mtime_ns))
+            if name:
+                found["/".join([*levels, name])] = _file_entry(file)
+        return [(f"{directory}/{path}", entry) for path, entry in found.items()]
+
+    def stat(self, location: str) -> Entry | None:
+        if file := self._head(location):
+            return _file_entry(file)
+        bucket, prefix = self._prefix(location)
+        files, _ = bucket.list(prefix, flat=True, limit=1)
+        return _directory_entry(location, files[0].mtime_ns if files else 0) if files or not prefix else None
+
+    def read(self, location: str, limit: int | None = None) -> bytes:
+        bucket, key = self._key(location)
+        return bucket.get(key, limit)
+
+    def create(self, location: str, content: bytes) -> None:
+        bucket, key = self._key(location)
+        try:
+            bucket.put(key, content, only_if_new=True)
+        except ConditionFailed as error:
+            raise FileExistsError(f"{location} exists") from error
+
+    def touch(self, location: str) -> None:
+        bucket, key = self._key(location)
+        bucket.put(key, bucket.get(key, None), only_if_new=False)
+
+    def move(self, source: str, target: str) -> None:
+        bucket, key = self._key(source)
+        file, head = bucket.head(key)
+        # A copy that is there already is from a move that was cut short.
+        if (existing := self._head(target)) and existing.size != file.size:
+            raise FileExistsError(f"{target} exists")
+        if not existing and file.size > _MAX_COPY_BYTES:
+            self._rename(source, target)
+            return
+        if not existing:
+            self._copy(bucket, file, head, target)
+        bucket.delete({key: file.etag})
+
+    def copy_ahead(self, files: Sequence[File], source: str, target: str) -> None:
+        def copy(file: File) -> None:
+            bucket, key = self._key(f"{source}/{file.name}")
+            with contextlib.suppress(FileNotFoundError, FileExistsError):  # The commit's own checks notice a change.
+                self._copy(bucket, dataclasses.replace(file, name=key), bucket.head(key)[1], f"{target}/{file.name}")
+
+        copied = self._copies(target)
+        self.each(copy, [file for file in files if file.name not in copied and file.size <= _MAX_COPY_BYTES])
+
+    def move_all(self, files: Sequence[File], source: str, target: str) -> None:
+        self.copy_ahead(files, source, target)
+        copied = self._copies(target)
+        bucket, prefix = self._prefix(source)
+        bucket.delete({prefix + file.name: file.etag for file in files if copied.get(file.name) == file.size})
+        super().move_all([file for file in files if file.size > _MAX_COPY_BYTES], source, target)
+
+    def delete(self, location: str) -> None:
+        bucket, key = self._key(location)
+        bucket.delete({key: None})
+
+    def delete_tree(self, directory: str) -> None:
+        bucket, prefix = self._prefix(directory)
+        bucket.delete({file.name: None for file in bucket.list(prefix, flat=True)[0]})
+
+    def remove_if_empty(self, directory: str) -> bool:
+        bucket, prefix = self._prefix(directory)
+        keys = [file.name for file in bucket.list(prefix, flat=True, limit=2)[0]]
+        if keys == [prefix]:  # Only the marker that S3A makes for a directory.
+            bucket.delete({prefix: None})
+        return keys in ([], [prefix])
+
+    def make_directory(self, directory: str, like: str) -> None:
+        """A prefix exists as soon as something is under it."""
+
+    def copy_access(self, location: str, like: str, mtime_ns: int | None = None) -> None:
+        """Access goes by the bucket's policy, and an object's time cannot be set."""
+
+    def obstacle(self, directory: str, other: str) -> str | None:
+        if any(self._key(location)[0].encryption.startswith("CSE") for location in (directory, other)):
+            return "client-side encryption hides the sizes of files"
+        return None
+
+    def creates_atomically(self, directory: str) -> bool:
+        # Some stores that speak S3 accept the condition, and ignore it.
+        self.create(probe := f"{directory}/.probe-{uuid.uuid4().hex}", b"probe")
+        try:
+            self.create(probe, b"probe")
+        except FileExistsError:
+            return True
+        finally:
+            self.delete(probe)
+        return False
+
+    def arrow_access(self, location: str) -> ArrowAccess | str:
+        return self._key(location)[0].arrow_access()
+
+    def _copy(self, source: Bucket, file: File, head: object, target: str) -> None:
+        bucket, key = self._key(target)
+        try:
+            bucket.copy(source, file, head, key)
+        except ConditionFailed as error:
+            raise (FileExistsError if self._head(target) else FileNotFoundError)(str(error)) from error
+
+    def _copies(self, directory: str) -> dict[str, int]:
+        return {location[len(directory) + 1 :]: entry.file.size for location, entry in self.walk(directory)}
+
+    def _rename(self, source: str, target: str) -> None:
+        path, bucket = self._jvm.type("org.apache.hadoop.fs.Path"), self._key(source)[0]
+        if bucket is not self._key(target)[0] or not bucket.fs.rename(path(source), path(target)):
+            raise OSError(f"{source} is over 5 GB, and could not be renamed within its bucket")
+
+    def _head(self, location: str) -> File | None:
+        bucket, key = self._key(location)
+        with contextlib.suppress(FileNotFoundError):
+            return bucket.head(key)[0] if key else None
+        return None
+
+    def _key(self, location: str) -> tuple[Bucket, str]:
+        match = self._pattern.fullmatch(location)
+        if match is None:
+            raise OSError(f"{location} is not on the same store as {self.root}")
+        with self._lock:
+            if match[1] not in self._buckets:
+                self._buckets[match[1]] = Bucket(self._jvm, match[1])
+        return self._buckets[match[1]], match[2]
+
+    def _prefix(self, directory: str) -> tuple[Bucket, str]:
+        bucket, key = self._key(directory)
+        return bucket, key and key + "/"
+
+
+def _file_entry(file: File) -> Entry:
+    return Entry(dataclasses.replace(file, name=base_name(file.name)))
+
+
+def _directory_entry(path: str, mtime_ns: int = 0) -> Entry:
+    return Entry(File(base_name(path), 0, mtime_ns), is_directory=True)
