@@ -16,7 +16,7 @@ from airflow_provider_layout.model.compaction import TARGET_FILE_SIZE, Rewrite
 from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.reports import Note, format_size, plural
 from airflow_provider_layout.model.rewriting import FileGroup, Footer, Listing, NotRewritten, Rewritten
-from airflow_provider_layout.model.table import Entry, File, Partition
+from airflow_provider_layout.model.table import Entry, File, Partition, parent
 from airflow_provider_layout.planning import compaction, files
 from airflow_provider_layout.planning.formats import REWRITABLE
 
@@ -93,7 +93,8 @@ class Stager:
         count, size = sum(len(group.inputs) for group in groups), sum(group.size for group in groups)
         log.info("Rewriting %s, %s", plural(count, "file"), format_size(size))
         self._workspace.lease.check()
-        self._workspace.work.make(scratch)
+        self._workspace.work.make(parent(scratch))
+        self._store.make_directory(scratch, like=None)  # New files are open to all until they get their inputs' access.
         done: dict[str, Done] = defaultdict(list)
         for group, result in zip(groups, self.rewriter.rewrite(groups, scratch), strict=True):
             if isinstance(result, Rewritten):

@@ -46,13 +46,19 @@ class Target:
             raise LayoutError(table.name, "it was replaced or moved meanwhile", "Run again.")
         return dataclasses.replace(self, table=dataclasses.replace(table, location=self.table.location))
 
-    def partitions(self, partitions: Sequence[Spec] | None = None, where: str | None = None) -> list[Partition]:
-        """The chosen partitions, each location once. Only a tree that the metastore does not track is listed."""
+    def partitions(
+        self, partitions: Sequence[Spec] | None = None, where: str | None = None, *, unregistered: bool = False
+    ) -> list[Partition]:
+        """The chosen partitions, each location once. Only a tree that the metastore does not track is listed.
+
+        `unregistered` adds the directories that a repair would make partitions of.
+        """
         table = self.table
         if table.tracks_partitions:
             specs = self.catalog.specs(table)
             chosen = [specs[index] for index in selection.select(self.spark, table, specs, partitions, where)]
             found = self.catalog.partitions(table, chosen, among=len(specs)) if chosen else []
+            found += self._discover() if unregistered else []
         else:
             found = self._discover()
             if not table.in_metastore and (partitions or where):
@@ -72,8 +78,11 @@ class Target:
     def require_plain(self) -> None:
         """Refuse a table whose files some other format keeps a list of, however deep in it the location is."""
         self.refuse_if_owned(formats.owner_by_metadata(self.table))
-        directory = self.table.location
-        while self.store.holds(directory):
+        self._require_unowned(self.table.location, set())
+
+    def _require_unowned(self, directory: str, seen: set[str]) -> None:
+        while self.store.holds(directory) and directory not in seen:
+            seen.add(directory)
             self.refuse_if_owned(formats.owner_by_name(base_name(directory)))
             with contextlib.suppress(PermissionError):  # Users often may not look into what lies above a table.
                 for marker, owner in formats.MARKERS.items():
@@ -83,9 +92,16 @@ class Target:
 
     def for_rewriting(self, listings: Sequence[Listing]) -> Target:
         """The target with its format known, or a refusal if its files must not be rewritten."""
+        seen = {self.table.location}
         for listing in listings:
+            if listing.partition.location != self.table.location:
+                self._require_unowned(parent(listing.partition.location), seen)
             for entry in listing.entries:
-                self.refuse_if_owned(formats.owner_by_name(entry.name))
+                if entry.is_directory or files.is_hidden(entry.name):
+                    self.refuse_if_owned(formats.owner_by_name(entry.name))
+        if (summary := self.store.stat(f"{self.table.location}/_metadata")) and not summary.is_directory:
+            cause = "its _metadata file lists its data files, so that readers which use it would fail"
+            raise Refused(self.table.name, cause, "Delete that file if nothing reads it.")
         if self.table.in_metastore:
             return self
         data = [(listing.partition.location, files.data_files(listing.entries)) for listing in listings]

@@ -63,6 +63,11 @@ class Swap:
         return self.partition.location
 
     @property
+    def returning(self) -> str:
+        """What a lent file passes through on its way back, so that removing this stops a paused run's late move."""
+        return f"{self.staging}.returning"
+
+    @property
     def withdrawn(self) -> str:
         """Where the new files of a swap that was called off are kept, if they may be the last copy of some rows."""
         return f"{self.backup}.withdrawn"

@@ -37,7 +37,9 @@ class Entry:
     is_directory: bool = False
     is_link: bool = False
     access: str = ""
-    """Group and mode, to be compared with another entry's."""
+    """Owner, group, mode and ACL, to be compared with another entry's."""
+    is_closed: bool = False
+    """A directory that not everyone may enter."""
 
     @property
     def name(self) -> str:

@@ -41,6 +41,8 @@ def owner_by_metadata(table: Table) -> str | None:
 
 def owner_by_name(name: str) -> str | None:
     """The table format that a directory belongs to, if it holds an entry of this name."""
+    if re.fullmatch(r"_(committed|started)_\d+", name):
+        return "a directory of Databricks' commit protocol"
     return MARKERS.get(name) or ("a Hive ACID table" if _ACID.fullmatch(name) else None)
 
 

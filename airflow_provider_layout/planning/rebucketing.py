@@ -80,7 +80,7 @@ def group_files(
             key_types=tuple(types[key] for key in after.bucket_by),
             # A few stray files are quicker to split in one task.
             shuffle=bucket is None and (chosen == "shuffle" or size > MAX_FILE_BYTES),
-            max_rows=max(1, MAX_FILE_BYTES * rows // size),
+            max_rows=max(1, MAX_FILE_BYTES * max(rows, 1) // size),
         )
         groups.append(
             FileGroup(

@@ -9,7 +9,7 @@ from airflow_provider_layout import Layout, LayoutError
 from airflow_provider_layout.model.errors import InvalidArgument
 from airflow_provider_layout.planning import compaction
 from airflow_provider_layout.planning.files import bucket_id
-from tests.support import Steps, data_files, make_table, read, root_of, snapshot, work_dir
+from tests.support import Steps, at, data_files, make_table, read, root_of, snapshot, work_dir
 
 
 @pytest.mark.parametrize(
@@ -306,3 +306,18 @@ def test_a_work_dir_serves_tables_of_the_same_name_and_must_lie_outside(spark, t
         Layout(spark, work_dir=str(tmp_path / "a/t/_work")).compact(str(tmp_path / "a/t"))
     with pytest.raises(LayoutError, match=r"cannot be made.*Give work_dir"):
         Layout(spark, work_dir=str(tmp_path / "no/such/place")).compact(str(tmp_path / "a/t"))
+
+
+def test_rows_stay_behind_a_closed_directory_above_the_table_and_apart_by_mode(spark, tmp_path):
+    spark.range(0, 8, 1, 4).write.parquet(str(root := tmp_path / "closed/t"))
+    root.parent.chmod(0o700)
+    for file in data_files(root)[:2]:
+        file.chmod(0o600)
+    scratch = []
+
+    with at("copy_access /scratch/", lambda: scratch.extend(p.stat().st_mode for p in tmp_path.rglob("scratch"))):
+        Layout(spark, work_dir=str(tmp_path / "work")).compact(str(root))
+
+    assert [mode & 0o777 for mode in scratch] == [0o700]
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.glob("work/*/backup/*/*")] == [0o700]
+    assert sorted(file.stat().st_mode & 0o777 for file in data_files(root)) == [0o600, 0o644]

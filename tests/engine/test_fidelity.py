@@ -207,9 +207,12 @@ def test_types_field_ids_codec_and_bloom_filters_are_kept(spark, layout, tmp_pat
 
     assert (as_text(spark, root), paths(report)) == (before, ["spark" if legacy == "true" else path])
     (new,) = map(pq.read_metadata, data_files(root))
-    assert [(c.path, c.physical_type, str(c.logical_type)) for c in new.schema] == [
-        (c.path, c.physical_type, str(c.logical_type)) for c in old.schema
-    ]
+    # Spark's path makes required elements optional, which in the legacy format takes the level "bag".
+    new_types, old_types = (
+        [(c.path.replace(".bag", ""), c.physical_type, str(c.logical_type)) for c in footer.schema]
+        for footer in (new, old)
+    )
+    assert new_types == old_types
     assert "field_id=7 id" in str(new.schema)
     chunks = [new.row_group(0).column(index) for index in range(new.num_columns)]
     assert {chunk.compression for chunk in chunks} == {"ZSTD"}

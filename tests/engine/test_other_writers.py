@@ -283,3 +283,34 @@ def test_a_reader_in_a_loop_gets_the_right_answer_or_an_error(spark, layout, roo
         reader.join()
 
     assert answers.keys() == {tuple(range(40)), "error"}
+
+
+def test_a_paused_restore_does_not_withdraw_what_its_retry_has_committed(spark, layout, root):
+    change = layout.compact(str(root)).change_id
+    paused = []
+
+    def disturb(step, call):
+        if call.startswith("move") and call.endswith(f"{root}/p=0/c.parquet"):
+            raise OSError("injected fault")
+        if call.startswith(f"move file:{root}/p=0/a.parquet") and not paused:
+            with lapsed_leases():
+                paused.append(layout.restore(str(root), change))
+
+    with Steps(disturb), pytest.raises(LayoutError):
+        layout.restore(str(root), change)
+
+    assert paused
+    assert (ids(spark, root), len(data_files(root))) == ([0, 1, 2], 3)
+
+
+@pytest.mark.parametrize("step", ["create decision", "move c.parquet /backup/"])
+def test_a_partition_renamed_after_a_kill_is_settled_where_it_is_now(spark, layout, root, step):
+    with at(step, kill):
+        layout.compact(str(root))
+    (root / "p=0").rename(root / "p=7")
+
+    with lapsed_leases():
+        report = layout.recover(str(root))
+
+    assert "renamed mid-swap" in report.outcomes[-1].reason
+    assert ids(spark, root) == [0, 1, 2]

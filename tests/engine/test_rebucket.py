@@ -416,3 +416,36 @@ def test_what_an_application_that_cached_the_old_spec_sees(spark, layout, name):
     writer.sql(f"INSERT INTO {name} SELECT id, 'late', 0 FROM range(100, 120, 1, 1)")
     assert layout.rebucket(name).way == "mend"
     assert_in_buckets(spark, name, 8, "id")
+
+
+def test_a_job_that_starts_during_the_swaps_holds_the_new_spec_back(spark, layout, name):
+    root = make_table(spark, name, files=1, clause=FOUR)
+    with at("create lifted", (root / "_temporary").mkdir), pytest.raises(LayoutError, match="a job is writing"):
+        layout.rebucket(name, num_buckets=2)
+    assert spec_of(spark, name)[0] is None
+
+
+def test_an_alter_that_seems_to_fail_but_took_effect_is_carried_on(spark, layout, name):
+    make_table(spark, name, files=1, clause=FOUR)
+    edit = Jvm.edit_table_parameters
+
+    def time_out(*arguments):
+        edit(*arguments)
+        fail()
+
+    with mock.patch.object(Jvm, "edit_table_parameters", time_out), pytest.raises(LayoutError):
+        layout.rebucket(name, num_buckets=2)
+    layout.recover(name)
+
+    assert_in_buckets(spark, name, 2, "id")
+
+
+def test_an_unregistered_partition_and_an_empty_file_are_rebucketed_too(spark, layout, name):
+    root = make_table(spark, name, files=1, rows=10, clause=FOUR)
+    shutil.copytree(root / "p=0", root / "p=8")
+    spark.read.parquet(str(root / "p=0")).limit(0).write.parquet(str(root / "p=9"))
+
+    layout.rebucket(name, num_buckets=3)
+
+    assert_in_buckets(spark, name, 3, "id")
+    assert len(data_files(root)) == 9

@@ -39,6 +39,7 @@ def marked(marker):
         (delta, "Delta"),
         (marked("metadata/00001-a.metadata.json"), "Iceberg"),
         (marked(".hoodie/hoodie.properties"), "Hudi"),
+        (marked("p=0/_committed_123"), "Databricks"),
         (marked("p=0/delta_0000001_0000001_0000/bucket_00000"), "Hive ACID"),
     ],
 )
@@ -76,13 +77,27 @@ def test_a_table_that_is_not_plain_parquet_or_orc_is_refused_by_name(spark, layo
 
 @pytest.mark.parametrize(
     ("parameters", "owner"),
-    [({"table_type": "ICEBERG"}, "Iceberg"), ({"spark.sql.sources.provider": "delta"}, "Delta")],
+    [({"table_type": "ICEBERG"}, "Iceberg"), ({"spark.sql.sources.provider": "delta"}, "(?i)delta table")],
 )
 def test_a_table_that_another_format_registered_is_refused(spark, layout, name, parameters, owner):
     spark.sql(f"CREATE TABLE {name} (a INT) STORED AS PARQUET")
     Jvm(spark).edit_table_parameters(*name.split("."), lambda before: before | parameters)
     with pytest.raises(Refused, match=owner):
         layout.compact(name)
+
+
+def test_a_partition_that_lies_in_another_formats_table_is_refused(spark, layout, name, tmp_path):
+    delta(spark, tmp_path / "theirs")
+    make_table(spark, name)
+    spark.sql(f"ALTER TABLE {name} ADD PARTITION (p = 9) LOCATION '{tmp_path}/theirs/p=0'")
+    with pytest.raises(Refused, match="Delta"):
+        layout.compact(name)
+
+
+def test_a_directory_with_a_summary_of_its_files_is_refused(spark, layout, tmp_path):
+    marked("_metadata")(spark, tmp_path / "t")
+    with pytest.raises(Refused, match="_metadata file lists"):
+        layout.compact(str(tmp_path / "t"))
 
 
 @pytest.mark.parametrize("file_format", ["csv", "json"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 
 from pyspark.sql import DataFrame, Observation
 from pyspark.sql import functions as F
@@ -13,7 +14,7 @@ from airflow_provider_layout.engine.rewrite.spark_recipe import STRICT_READING
 from airflow_provider_layout.engine.target import Target
 from airflow_provider_layout.model.errors import LayoutError, Refused
 from airflow_provider_layout.model.names import quote, split_name
-from airflow_provider_layout.model.table import BucketSpec
+from airflow_provider_layout.model.table import BucketSpec, Table
 from airflow_provider_layout.planning import files
 from airflow_provider_layout.planning.formats import REWRITABLE
 from airflow_provider_layout.planning.rebucketing import same_spec
@@ -56,15 +57,12 @@ def write_copy(source: Target, into: str, spec: BucketSpec, max_rows: int) -> Ta
     digest = [
         column.alias(str(i)) for i, column in enumerate(fingerprint.aggregates(fingerprint.row_hash(rows.schema)))
     ]
-    partition_columns = [column.name for column in table.partition_columns]
     arranged = rows.observe(seen, *digest).repartition(spec.num_buckets, *map(quote, spec.bucket_by))
-    writer = rows.limit(0).write.format(table.format if table.format in REWRITABLE else "parquet")
-    writer = writer.partitionBy(*partition_columns).bucketBy(spec.num_buckets, *spec.bucket_by)
-    (writer.sortBy(*spec.sort_by) if spec.sort_by else writer).saveAsTable(draft)
-    source.catalog.jvm.edit_table_parameters(*_parts(source, draft), lambda before: before | {_SOURCE: table.name})
+    spark.sql(_definition(table, draft, spec))
     try:
         log.info("Writing %s", into)
-        rows.sparkSession.conf.set("spark.sql.sources.bucketing.enabled", "true")
+        if source.store.holds(location := Target.open(spark, draft).table.location):
+            source.store.copy_access(location, like=table.location)
         rows.sparkSession.conf.set("spark.sql.files.maxRecordsPerFile", str(max_rows))
         arranged.write.insertInto(draft)
         _verify(Target.open(spark, draft), spec, tuple(seen.get[str(i)] for i in range(len(digest))))
@@ -92,6 +90,15 @@ def rows_by_bucket(source: Target, spec: BucketSpec) -> list[int]:
     return [row[1] for row in read_source(source).groupBy(bucket).count().collect()]
 
 
-def _parts(source: Target, name: str) -> tuple[str, str]:
-    database, table = split_name(source.catalog.table(name).name)
-    return database, table
+def _definition(source: Table, draft: str, spec: BucketSpec) -> str:
+    """One statement, so that no draft ever lacks the property that lets a retry drop it."""
+
+    def clause(keyword: str, columns: Sequence[str]) -> str:
+        return f"{keyword} ({', '.join(map(quote, columns))})" if columns else ""
+
+    name = source.name.replace("\\", "\\\\").replace("'", "\\'")
+    return f"""
+        CREATE TABLE {draft} USING {source.format if source.format in REWRITABLE else "parquet"}
+        {clause("PARTITIONED BY", [column.name for column in source.partition_columns])}
+        {clause("CLUSTERED BY", spec.bucket_by)} {clause("SORTED BY", spec.sort_by)} INTO {spec.num_buckets} BUCKETS
+        TBLPROPERTIES ('{_SOURCE}' = '{name}') AS SELECT * FROM {source.sql_name} LIMIT 0"""

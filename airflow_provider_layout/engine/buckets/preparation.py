@@ -49,7 +49,7 @@ class Preparation:
     def prepare(self, settled: set[tuple[str, str, int]], is_restored: Callable[[str, File], bool]) -> Prepared:
         """`settled` files are known to fit. Restored ones were written for this spec, and need only a check."""
         workspace, stager = self._workspace, Stager(self._workspace)
-        listings = stager.list_partitions(workspace.target.partitions())
+        listings = stager.list_partitions(workspace.target.partitions(unregistered=True))
         workspace.target.for_rewriting(listings)
         prepared = Prepared(listings)
         open_files: dict[str, list[Entry]] = {}

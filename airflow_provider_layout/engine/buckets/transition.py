@@ -83,9 +83,10 @@ class Run:
         setbacks = Setbacks()
         for _ in range(_PASSES):
             fresh = prepared is None
+            # A job that is writing would add its files after the listing that found nothing left to do.
+            self._wait_for_writers()
             prepared = prepared or self._prepare(self._committed())
             if prepared.replacements:
-                self._wait_for_writers()
                 setbacks = Setbacks()
                 self._workspace.replace(prepared.replacements, setbacks)
             self._require_none([*prepared.problems, *(Note(*item) for item in setbacks.failed.items())])
@@ -142,7 +143,7 @@ class Run:
     def _wait_for_writers(self) -> None:
         workspace = self._workspace
         deadline = time.monotonic() + workspace.context.settings.lease_wait.total_seconds()
-        partitions, announced = workspace.target.partitions(), False
+        partitions, announced = workspace.target.partitions(unregistered=True), False
         while True:
             writers, listings = (
                 Writers(workspace.work.store, workspace.work.root),
@@ -182,7 +183,7 @@ def plan_undos(workspace: Workspace, change: Change) -> list[Replacement]:
     for swap, outcome in change.results():
         if outcome.state is State.COMMITTED:
             swaps[swap.directory].append(swap)
-    listings: list[Listing] = Stager(workspace).list_partitions(workspace.target.partitions())
+    listings: list[Listing] = Stager(workspace).list_partitions(workspace.target.partitions(unregistered=True))
     plans = (
         backups.plan_undo(change, listing, done)
         for listing in listings

@@ -45,6 +45,7 @@ class Batch:
         self.fenced_seconds = 0.0
 
     def commit(self, fence_text: str) -> tuple[Outcome, ...]:
+        self._for_each(lambda swap: Mover(self._work, swap).make_places())
         self._change.write(f"{self._number}.intent", Intent(tuple(self._swaps)))
         self._for_each(lambda swap: Mover(self._work, swap).prepare(fence_text))
         fenced = time.monotonic()

@@ -63,6 +63,11 @@ class Change:
         self._records.add(record)
         return content
 
+    def reopen(self) -> None:
+        for record in ("expired", "end"):
+            self.work.store.delete(self._path(record))
+            self._records.discard(record)
+
     def forget_batches(self) -> None:
         """Delete the bulky records, which only the backup gave a use."""
         # Intents go first: one without its `lifted` would look unfinished.

@@ -16,11 +16,16 @@ class Mover:
         self._store = work.store
         self._swap = swap
 
+    def make_places(self) -> None:
+        """Only before the intent is journalled: a paused run must not make again what its recovery removed."""
+        swap = self._swap
+        lends = any(item.origin for item in swap.incoming)
+        for place in (swap.staging, swap.backup, *([swap.returning] if lends else [])):
+            self._work.make(place, swap.directory)
+
     def prepare(self, fence_text: str) -> None:
         """Gather in staging all that will enter the directory. Deleting the staging then stops any late move in."""
         swap = self._swap
-        self._work.make(swap.staging, swap.directory)
-        self._work.make(swap.backup, swap.directory)
         self._store.copy_ahead(swap.outgoing, swap.directory, swap.backup)
         lent = [item for item in swap.incoming if item.origin]
         self._store.each(lambda item: self._move(item.file.name, str(item.origin), swap.staging), lent)
@@ -64,8 +69,11 @@ class Mover:
         if finding in (Finding.REPLACED, Finding.UNCLEAR) and self._store.files(swap.backup):
             return finding
         for rename in swap.renames:
-            with contextlib.suppress(FileNotFoundError):
-                self._move(rename.to, swap.directory, swap.directory, rename.file.name)
+            try:
+                with contextlib.suppress(FileNotFoundError):
+                    self._move(rename.to, swap.directory, swap.directory, rename.file.name)
+            except FileExistsError:  # Another writer has replaced the file under its old name, and wins.
+                self._set_aside(rename.to)
         # Once the backup's directory is gone, a paused run can move nothing more out.
         while not self._store.remove_if_empty(swap.backup):
             waiting = (self._store.files(swap.backup) or {}).keys() - (self._store.files(swap.directory) or {}).keys()
@@ -78,23 +86,20 @@ class Mover:
     def withdraw(self) -> bool:
         """Take the new files away again. Returns whether some are kept, because old files are missing."""
         swap = self._swap
-        for item in swap.incoming:
-            if item.origin and self._store.stat(f"{swap.staging}/{item.file.name}"):
-                self._work.make(item.origin, swap.directory)
-                with contextlib.suppress(FileNotFoundError):
-                    self._move(item.file.name, swap.staging, item.origin)
+        self._send_home(swap.staging)
         self._store.delete_tree(swap.staging)
         present = self._store.files(swap.directory) or {}
         redundant = all(present.get(file.name) == file for file in swap.outgoing)
-        for item in swap.incoming:
-            if not swaps.has_arrived(item, present):
-                continue
-            if redundant and not item.origin:
+        for item in (item for item in swap.incoming if swaps.has_arrived(item, present)):
+            if item.origin:
+                with contextlib.suppress(FileNotFoundError):
+                    self._move(item.file.name, swap.directory, swap.returning)
+            elif redundant:
                 self._store.delete(f"{swap.directory}/{item.file.name}")
             else:
-                self._work.make(item.origin or swap.withdrawn, swap.directory)
-                with contextlib.suppress(FileNotFoundError):
-                    self._move(item.file.name, swap.directory, item.origin or swap.withdrawn)
+                self._set_aside(item.file.name)
+        self._send_home(swap.returning)
+        self._store.remove_if_empty(swap.returning)
         self._store.remove_if_empty(swap.backup)
         self._store.sync(swap.directory)
         return bool(self._store.files(swap.withdrawn))
@@ -108,6 +113,20 @@ class Mover:
         for fence in self._swap.fences:
             self._store.delete(f"{self._swap.directory}/{fence}")
         self._store.sync(self._swap.directory)
+
+    def _send_home(self, place: str) -> None:
+        """Give lent files back from a place where they wait."""
+        waiting = self._store.files(place) or {}
+        for item in self._swap.incoming:
+            if item.origin and item.file.name in waiting:
+                self._work.make(item.origin, self._swap.directory)
+                with contextlib.suppress(FileNotFoundError):
+                    self._move(item.file.name, place, item.origin)
+
+    def _set_aside(self, name: str) -> None:
+        self._work.make(self._swap.withdrawn, self._swap.directory)
+        with contextlib.suppress(FileNotFoundError):
+            self._move(name, self._swap.directory, self._swap.withdrawn)
 
     def _return_strays(self) -> None:
         """An overwrite that reuses names can slip its own file under a move. That file goes back."""

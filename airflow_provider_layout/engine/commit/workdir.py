@@ -87,10 +87,20 @@ class WorkDir:
     def make(self, location: str, directory: str | None = None) -> None:
         """Create a directory in here. Each level is as closed as the level of `directory` that it mirrors."""
         if self.store.has_directories and self.store.stat(location) is None:
-            # Below `backup/<change>/<swap>` the levels are the partition's own.
-            mirrors = directory is not None and location[len(self.location) :].count("/") > 3
-            self.make(parent(location), parent(directory) if directory and mirrors else None)
-            self.store.make_directory(location, like=self._nearest(directory if directory and mirrors else self.root))
+            # `backup/<change>/<swap>` has a depth of 3, and the levels below it are the partition's own.
+            depth = location[len(self.location) :].count("/")
+            self.make(parent(location), directory and (parent(directory) if depth > 3 else None))
+            like = self.root if directory is None else directory if depth > 3 else self._gate(directory)
+            self.store.make_directory(location, like=self._nearest(like))
+
+    def _gate(self, directory: str) -> str:
+        """The closed directory that guards `directory` and not this work directory, or else `directory` itself."""
+        above = directory
+        while self.store.holds(above) and not is_within(self.location, above):
+            if (entry := self.store.stat(above)) and entry.is_closed:
+                return above
+            above = parent(above)
+        return directory
 
     def _nearest(self, directory: str) -> str:
         while self.store.has_directories and not self.store.is_root(directory) and self.store.stat(directory) is None:

@@ -9,6 +9,9 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+
 from airflow_provider_layout.engine.commit import backups
 from airflow_provider_layout.engine.commit.batch import Batch
 from airflow_provider_layout.engine.commit.journal import ALTERED, Change, next_change_id, read_journal
@@ -82,11 +85,15 @@ class Workspace:
         with self.lease.held(operation, context.task, context.settings.lease_wait):
             self.target = target.reopened()
             self.changes = read_journal(self.work)
+            marker = self.target.table.properties.get(REBUCKETING)
+            for change in self.changes:
+                if change.id == marker and not change.unfinished:
+                    change.reopen()  # A run by path took its table for dropped.
             self.pending = [change for change in self.changes if change.unfinished and self.owns(change)]
             self.recover_pending()
             if self.pending and operation not in _AFTER_UNFINISHED_REBUCKET:
                 raise self.refusal(self.pending[-1])
-            if (marker := self.target.table.properties.get(REBUCKETING)) and not self.pending:
+            if marker and not self.pending:
                 cause = f"rebucket {marker} is unfinished, and its journal is not in {self.work.journal}"
                 remedy = f"Give the work_dir that it had. If the journal is lost, unset the property {REBUCKETING}."
                 raise Refused(self.target.table.name, cause, remedy)
@@ -243,13 +250,14 @@ class Workspace:
             except OSError as error:
                 cause = f"its files are in order, but the change could not be closed: {describe(error)}"
                 raise LayoutError(report.table, cause, "The next run closes it.", report) from error
-        return report
+        return dataclasses.replace(report, warnings=tuple(dict.fromkeys((*report.warnings, *self.warnings))))
 
     def _abandon(self) -> None:
         """After an error, leave no fence up that can be lifted now."""
         try:
             if self._change and self.lease.is_ours():
-                # The journal may hold a record whose writing seemed to fail.
+                # The metastore and the journal may both hold something whose writing seemed to fail.
+                self.target = self.target.reopened()
                 change = next(change for change in read_journal(self.work) if change.id == self.change.id)
                 if change.unfinished:
                     self._recover(change, "failed")
@@ -267,13 +275,20 @@ class Workspace:
         self._close(change, list(change.results()), state, None)
         return True
 
+    def _update_statistics(self, change: Change, committed: Sequence[Swap]) -> None:
+        try:
+            update_statistics(self.target, change, committed)
+        except (Py4JJavaError, PySparkException) as error:
+            # Left open, the change would block every later one for a user who may not alter the table.
+            self.warnings.append(f"Size statistics are stale until ANALYZE TABLE is run: {describe(error)}")
+
     def _close(
         self, change: Change, results: Sequence[tuple[Swap, Outcome]], state: str, report: ChangeReport | None
     ) -> None:
         self.lease.check()
         committed = [swap for swap, outcome in results if outcome.state is State.COMMITTED]
         if change.header.table_created is not None:
-            update_statistics(self.target, change, committed)
+            self._update_statistics(change, committed)
         if results:
             self.target.refresh()
         store = self.work.store

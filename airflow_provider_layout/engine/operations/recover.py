@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from airflow_provider_layout.engine.commit import backups
+from airflow_provider_layout.engine.commit.strays import settle_stray_fence
 from airflow_provider_layout.engine.commit.workspace import Workspace
 from airflow_provider_layout.engine.context import Context
 from airflow_provider_layout.engine.operations.status import find_fences, way_out
@@ -10,6 +11,7 @@ from airflow_provider_layout.engine.target import Target
 from airflow_provider_layout.model.changes import RecoverReport, RecoverRequest
 from airflow_provider_layout.model.errors import Refused
 from airflow_provider_layout.model.reports import Note, listed
+from airflow_provider_layout.model.table import parent
 
 
 def recover(context: Context, request: RecoverRequest) -> RecoverReport:
@@ -22,8 +24,13 @@ def recover(context: Context, request: RecoverRequest) -> RecoverReport:
             finish(workspace, change)
         unresolved = [note for c in workspace.changes if workspace.owns(c) for note in backups.unresolved(c)]
         reason = "this table's journal does not account for this fence; its text says which journal does"
-        fences = [f for f in find_fences(target) if not any(change in f for change in workspace.recovered)]
-        unresolved += [Note(fence, reason) for fence in fences]
+        for fence in find_fences(workspace.target):
+            if request.dry_run or not target.store.stat(fence):  # One swap may have several fences.
+                continue
+            if done := settle_stray_fence(workspace, fence):
+                workspace.outcomes.append(Note(parent(fence), done))
+            else:
+                unresolved.append(Note(fence, reason))
         others = [change for change in workspace.changes if change.unfinished and not workspace.owns(change)]
         report = RecoverReport(
             table=target.table.name,

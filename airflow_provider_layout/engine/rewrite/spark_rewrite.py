@@ -76,7 +76,8 @@ class SparkRewriter:
             [group.distribution for group in groups if group.distribution],
         )
         if spreads:
-            options["maxRecordsPerFile"] = str(min(spread.max_rows for spread in spreads))
+            # The job has one limit, and only the largest group's rows tell how wide a row is.
+            options["maxRecordsPerFile"] = str(spreads[max(range(len(groups)), key=lambda i: groups[i].size)].max_rows)
             writer = _dealt(inputs, spreads[0]).write.partitionBy(_GROUP, _BUCKET)
         else:
             writer = _union([_arranged(*pair) for pair in zip(inputs, groups, strict=True)]).write.partitionBy(_GROUP)

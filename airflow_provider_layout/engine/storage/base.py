@@ -67,12 +67,15 @@ class Store(ABC):
         """Whether the directory is gone now."""
 
     @abstractmethod
-    def make_directory(self, directory: str, like: str) -> None:
-        """Make one directory, unless it exists, with the owner, group, mode and ACL of another."""
+    def make_directory(self, directory: str, like: str | None) -> None:
+        """Make one directory, unless it exists, with the access of another, or else for this user alone."""
 
     @abstractmethod
     def copy_access(self, location: str, like: str, mtime_ns: int | None = None) -> None:
-        """Give a file another's group, mode and ACL, and its owner where this user may. Also set its time."""
+        """Give a file another's group, mode and ACL, and its owner where this user may. Also set its time.
+
+        It fails if the group matters and cannot be set: this user's own group must not gain the rows.
+        """
 
     @abstractmethod
     def obstacle(self, directory: str, other: str) -> str | None:

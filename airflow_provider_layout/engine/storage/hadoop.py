@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import re
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from py4j.protocol import Py4JJavaError
@@ -22,7 +23,7 @@ _OBJECT_STORES = ("s3", "s3a", "s3n", "gs", "wasb", "wasbs", "oss", "cos", "cosn
 # `FileStatus.toString`. A name may hold anything but a slash, and the next slash is in the next status.
 _STATUS = re.compile(
     r"/([^/]*); isDirectory=(true|false)(?:; length=(\d+))?[^/]*?; modification_time=(-?\d+); access_time=-?\d+;"
-    r" owner=.*?; group=(.*?); permission=([-a-zA-Z]{9}).*?; isSymlink=(true|false)"
+    r" (owner=.*?; permission=[-a-zA-Z]{9}).*?; isSymlink=(true|false).*?; hasAcl=(true|false)"
 )
 _ERRORS = {
     "FileNotFoundException": FileNotFoundError,
@@ -62,6 +63,23 @@ class HadoopStore(Store):
 
     @_os_errors()
     def list(self, directory: str) -> list[Entry]:
+        def with_acl(entry: Entry) -> Entry:
+            with contextlib.suppress(FileNotFoundError), _os_errors():
+                acl = self._fs.getAclStatus(self._at(f"{directory}/{entry.name}")).toString()
+                return dataclasses.replace(entry, access=entry.access + acl)
+            return entry
+
+        entries = self._entries(directory)
+        guarded = [entry for entry in entries if entry.access.endswith("+") and not entry.is_directory]
+        return [*sorted(set(entries) - set(guarded), key=lambda entry: entry.name), *self.each(with_acl, guarded)]
+
+    def files(self, directory: str) -> dict[str, File] | None:
+        with contextlib.suppress(FileNotFoundError):
+            return {entry.name: entry.file for entry in self._entries(directory)}
+        return None
+
+    @_os_errors()
+    def _entries(self, directory: str) -> Sequence[Entry]:
         statuses = self._fs.listStatus(self._at(directory))
         # As one text, since asking each status for each field would take seven round trips a file.
         entries = [_entry(match) for match in _STATUS.finditer(self._jvm.type("java.util.Arrays").toString(statuses))]
@@ -87,8 +105,7 @@ class HadoopStore(Store):
         try:
             with contextlib.closing(self._fs.createFile(self._at(draft)).build()) as stream:
                 stream.write(content)
-            mode = self._jvm.type("org.apache.hadoop.fs.permission.FsPermission")
-            self._fs.setPermission(self._at(draft), mode(f"{directory.getPermission().toShort() & 0o666:03o}"))
+            self._fs.setPermission(self._at(draft), self._mode(directory.getPermission().toShort() & 0o666))
             self.move(draft, location)
         except BaseException:
             self.delete(draft)
@@ -128,11 +145,12 @@ class HadoopStore(Store):
         return True
 
     @_os_errors()
-    def make_directory(self, directory: str, like: str) -> None:
+    def make_directory(self, directory: str, like: str | None) -> None:
         if not self._fs.exists(self._at(directory)):
             self._fs.getFileStatus(self._at(parent(directory)))
-            self._fs.mkdirs(self._at(directory), self._fs.getFileStatus(self._at(like)).getPermission())
-            self.copy_access(directory, like)
+            self._fs.mkdirs(self._at(directory), self._mode(0o700))
+            if like:
+                self.copy_access(directory, like)
 
     @_os_errors()
     def copy_access(self, location: str, like: str, mtime_ns: int | None = None) -> None:
@@ -146,9 +164,12 @@ class HadoopStore(Store):
             acls = self._jvm.type("org.apache.hadoop.fs.permission.AclUtil")
             self._fs.setAcl(path, acls.getAclFromPermAndEntries(model.getPermission(), entries))
         self._fs.setPermission(path, model.getPermission())
-        for owner, group in ((None, model.getGroup()), (model.getOwner(), None)):
-            with contextlib.suppress(PermissionError), _os_errors():  # Only the superuser gives a file away.
-                self._fs.setOwner(path, owner, group)
+        bits = model.getPermission().toShort()
+        with contextlib.suppress(*([PermissionError] if bits >> 3 & 0o5 == bits & 0o5 else [])), _os_errors():
+            if self._fs.getFileStatus(path).getGroup() != model.getGroup():
+                self._fs.setOwner(path, None, model.getGroup())
+        with contextlib.suppress(PermissionError), _os_errors():  # Only the superuser gives a file away.
+            self._fs.setOwner(path, model.getOwner(), None)
 
     def obstacle(self, directory: str, other: str) -> str | None:
         if self.root.partition(":")[0] in _OBJECT_STORES:
@@ -165,11 +186,20 @@ class HadoopStore(Store):
         if not self._fs.delete(self._at(location), recursive) and self._fs.exists(self._at(location)):
             raise OSError(f"the file system did not delete {base_name(location)} from {parent(location)}")
 
+    def _mode(self, bits: int) -> Any:
+        return self._jvm.type("org.apache.hadoop.fs.permission.FsPermission")(f"{bits:03o}")
+
     def _at(self, location: str) -> Any:
         return self._path(location + "/" if location == self.root else location)
 
 
 def _entry(status: re.Match[str]) -> Entry:
-    name, is_directory, size, modified, group, mode, is_link = status.groups()
+    name, is_directory, size, modified, access, is_link, has_acl = status.groups()
     file = File(name, int(size or 0), int(modified) * 10**6)
-    return Entry(file, is_directory == "true", is_link == "true", f"{group}:{mode}")
+    return Entry(
+        file,
+        is_directory == "true",
+        is_link == "true",
+        access + "+" * (has_acl == "true"),
+        is_directory == "true" and access[-1] not in "xt",
+    )

@@ -30,7 +30,9 @@ class LocalStore(Store):
         return self.root + os.path.realpath(match[1]).rstrip("/") if match else location
 
     def list(self, directory: str) -> list[Entry]:
-        return [_entry(*found) for found in _scan(directory)]
+        return [
+            _entry(f"{local_path(directory)}/{name}", status, is_link) for name, status, is_link in _scan(directory)
+        ]
 
     def files(self, directory: str) -> dict[str, File] | None:
         try:
@@ -41,7 +43,7 @@ class LocalStore(Store):
     def stat(self, location: str) -> Entry | None:
         path = local_path(location)
         try:
-            return _entry(os.path.basename(path), os.stat(path), os.path.islink(path))
+            return _entry(path, os.stat(path), os.path.islink(path))
         except (FileNotFoundError, NotADirectoryError):
             return None
 
@@ -101,21 +103,28 @@ class LocalStore(Store):
                 raise
         return not os.path.lexists(path)
 
-    def make_directory(self, directory: str, like: str) -> None:
+    def make_directory(self, directory: str, like: str | None) -> None:
         try:
-            os.mkdir(local_path(directory), os.stat(local_path(like)).st_mode & 0o777)
+            os.mkdir(local_path(directory), os.stat(local_path(like)).st_mode & 0o777 if like else 0o700)
         except FileExistsError:
             return
-        self.copy_access(directory, like)
+        if like:
+            self.copy_access(directory, like)
 
     def copy_access(self, location: str, like: str, mtime_ns: int | None = None) -> None:
         path, model = local_path(location), local_path(like)
         status = os.stat(model)
         if mtime_ns is not None:
             os.utime(path, ns=(mtime_ns, mtime_ns))
-        for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
-            with contextlib.suppress(PermissionError):  # Only root gives a file away.
-                os.chown(path, owner, group)
+        try:
+            os.chown(path, -1, status.st_gid)
+        except PermissionError:
+            if status.st_mode >> 3 & 0o5 != status.st_mode & 0o5:
+                raise PermissionError(
+                    f"this user is not in the group of {model}, which decides who may read it"
+                ) from None
+        with contextlib.suppress(PermissionError):  # Only root gives a file away.
+            os.chown(path, status.st_uid, -1)
         _copy_acls(model, path)
         os.chmod(path, stat.S_IMODE(status.st_mode))
 
@@ -151,9 +160,10 @@ def _scan(directory: str) -> Iterator[tuple[str, os.stat_result, bool]]:
         os.close(descriptor)
 
 
-def _entry(name: str, status: os.stat_result, is_link: bool) -> Entry:
-    file = File(name, status.st_size, status.st_mtime_ns)
-    return Entry(file, stat.S_ISDIR(status.st_mode), is_link, f"{status.st_gid}:{status.st_mode:o}")
+def _entry(path: str, status: os.stat_result, is_link: bool) -> Entry:
+    file, is_directory = File(path.rpartition("/")[2], status.st_size, status.st_mtime_ns), stat.S_ISDIR(status.st_mode)
+    access = f"{status.st_uid}:{status.st_gid}:{status.st_mode:o}:{_acls(path)}"
+    return Entry(file, is_directory, is_link, access, is_directory and not status.st_mode & stat.S_IXOTH)
 
 
 def _checksum(path: str) -> str:
@@ -173,17 +183,20 @@ def _fsync(path: str) -> None:
         os.close(descriptor)
 
 
-def _copy_acls(model: str, path: str) -> None:
+def _acls(path: str) -> dict[str, bytes]:
     if sys.platform != "linux":
-        return
+        return {}
     try:
-        wanted, inherited = os.listxattr(model), os.listxattr(path)
+        return {name: os.getxattr(path, name) for name in os.listxattr(path) if name in _ACLS}
     except OSError as error:
-        if error.errno == errno.ENOTSUP:
-            return
+        if error.errno in (errno.ENOTSUP, errno.ENOENT):
+            return {}
         raise
-    for name in _ACLS:
-        if name in wanted:
-            os.setxattr(path, name, os.getxattr(model, name))
-        elif name in inherited:
-            os.removexattr(path, name)
+
+
+def _copy_acls(model: str, path: str) -> None:
+    wanted = _acls(model)
+    for name in _acls(path).keys() - wanted.keys():
+        os.removexattr(path, name)
+    for name, acl in wanted.items():
+        os.setxattr(path, name, acl)

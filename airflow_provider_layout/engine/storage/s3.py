@@ -126,7 +126,7 @@ class S3Store(Store):
             bucket.delete({prefix: None})
         return keys in ([], [prefix])
 
-    def make_directory(self, directory: str, like: str) -> None:
+    def make_directory(self, directory: str, like: str | None) -> None:
         """A prefix exists as soon as something is under it."""
 
     def copy_access(self, location: str, like: str, mtime_ns: int | None = None) -> None:
