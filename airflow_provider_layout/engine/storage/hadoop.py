@@ -82,14 +82,19 @@ class HadoopStore(Store):
     def _entries(self, directory: str) -> Sequence[Entry]:
         statuses = self._fs.listStatus(self._at(directory))
         # As one text, since asking each status for each field would take seven round trips a file.
-        entries = [_entry(match) for match in _STATUS.finditer(self._jvm.type("java.util.Arrays").toString(statuses))]
+        text = (
+            self._jvm.type("java.util.Arrays").toString(statuses)
+            if self._is_hdfs
+            else "".join(map(self._text, statuses))
+        )
+        entries = [_entry(match) for match in _STATUS.finditer(text)]
         if len(entries) != len(statuses):
             raise OSError(f"the listing of {directory} was not understood")
         return entries
 
     def stat(self, location: str) -> Entry | None:
         with contextlib.suppress(FileNotFoundError), _os_errors():
-            return _entry(next(_STATUS.finditer(self._fs.getFileStatus(self._at(location)).toString())))
+            return _entry(next(_STATUS.finditer(self._text(self._fs.getFileStatus(self._at(location))))))
         return None
 
     @_os_errors()
@@ -185,6 +190,10 @@ class HadoopStore(Store):
     def _delete(self, location: str, *, recursive: bool) -> None:
         if not self._fs.delete(self._at(location), recursive) and self._fs.exists(self._at(location)):
             raise OSError(f"the file system did not delete {base_name(location)} from {parent(location)}")
+
+    def _text(self, status: Any) -> str:
+        # Other file systems' statuses keep their fields where `toString` does not look.
+        return str((status if self._is_hdfs else self._jvm.type("org.apache.hadoop.fs.FileStatus")(status)).toString())
 
     def _mode(self, bits: int) -> Any:
         return self._jvm.type("org.apache.hadoop.fs.permission.FsPermission")(f"{bits:03o}")
