@@ -1,0 +1,114 @@
+"""Pinned downloads, cached outside the checkout. Maven and micromamba fetch them, so your own mirrors apply."""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+# The version of Hadoop is PySpark's, and the AWS libraries are those that hadoop-aws was built with.
+S3A = {
+    "org.apache.hadoop:hadoop-aws:3.5.0": "66bd9eefb938b1a1657487324b63c13df2d8b17164a1dd24e0ef37b905bc5baa",
+    "software.amazon.awssdk:bundle:2.35.4": "db4b55f24ad1b4e70f17eb1717a4de76a8dadc5a27d764be7c44ff67b2c1c677",
+    "software.amazon.s3.analyticsaccelerator:analyticsaccelerator-s3:1.3.1": (
+        "4959a9747cbb479c73c3ffbcd479bee5b014f8b2880994585a8693fb9d24675e"
+    ),
+}
+MINI_CLUSTER = {
+    "org.apache.hadoop:hadoop-client-minicluster:3.5.0": (
+        "06772d24529e59939915979b3edba204d367750ef7dc5120411f35221dd4818c"
+    ),
+    # The mini cluster asserts with JUnit as it starts.
+    "org.junit.jupiter:junit-jupiter-api:5.13.3": "1a15a52253a972c82c0dbf77759a983f5afed0583585cdc5b2a3beaa1f4ae0ac",
+    "org.opentest4j:opentest4j:1.3.0": "48e2df636cab6563ced64dcdff8abb2355627cb236ef0bf37598682ddf742f1b",
+}
+SEAWEEDFS = "4.18"
+COMPOSE = "5.5.1"
+
+_COPY = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy"
+
+
+class Unavailable(Exception):
+    """A download cannot be had. The message says what to do."""
+
+
+def cache():
+    directory = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "airflow-provider-layout"
+    directory.mkdir(parents=True, exist_ok=True)
+    return directory
+
+
+def s3a_jars():
+    return [jar(artifact, sha256) for artifact, sha256 in S3A.items()]
+
+
+def mini_cluster_jars():
+    return [jar(artifact, sha256) for artifact, sha256 in MINI_CLUSTER.items()]
+
+
+def weed():
+    return program("weed", "seaweedfs", SEAWEEDFS)
+
+
+def docker_compose():
+    return program("docker-compose", "docker-compose", COMPOSE)
+
+
+def jar(artifact, sha256):
+    """A jar enters the cache only once its checksum is right."""
+    _, name, version = artifact.split(":")
+    path = cache() / "jars" / f"{name}-{version}.jar"
+    with _alone():
+        if not path.exists():
+            mvn = _tool("mvn", f"Install Maven (apt install maven, or brew install maven) to fetch {artifact}.")
+            with tempfile.TemporaryDirectory(dir=cache()) as scratch:
+                _run([mvn, "-B", "-q", _COPY, f"-Dartifact={artifact}", f"-DoutputDirectory={scratch}"], scratch)
+                fetched = Path(scratch, path.name)
+                with fetched.open("rb") as file:
+                    found = hashlib.file_digest(file, "sha256").hexdigest()
+                if found != sha256:
+                    raise Unavailable(f"{artifact} has the SHA-256 {found}, not {sha256}. Check your Maven mirror.")
+                path.parent.mkdir(exist_ok=True)
+                fetched.rename(path)
+    return path
+
+
+def program(name, package, version):
+    """conda-forge's build, which micromamba checks against the channel's SHA-256. Without micromamba, that on PATH."""
+    prefix = cache() / f"{package}-{version}"
+    complete = prefix / ".complete"
+    with _alone():
+        if not complete.exists():
+            if not shutil.which("micromamba") and (found := shutil.which(name)):
+                return Path(found)
+            micromamba = _tool("micromamba", f"Install it, or put {name} ({package} {version}) on PATH.")
+            shutil.rmtree(prefix, ignore_errors=True)
+            channel = ["--override-channels", "--channel", "conda-forge"]
+            _run(
+                [micromamba, "create", "-q", "-y", "--prefix", str(prefix), *channel, f"{package}=={version}"], cache()
+            )
+            complete.touch()
+    return prefix / "bin" / name
+
+
+def _tool(name, advice):
+    if found := shutil.which(name):
+        return found
+    raise Unavailable(f"{name} is missing. {advice}")
+
+
+def _run(command, directory):
+    done = subprocess.run(command, cwd=directory, capture_output=True, text=True)
+    if done.returncode:
+        raise Unavailable(f"{' '.join(command)} failed:\n{(done.stdout + done.stderr)[-2000:]}")
+
+
+@contextlib.contextmanager
+def _alone():
+    """Checkouts share the cache."""
+    with (cache() / ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
