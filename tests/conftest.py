@@ -1,5 +1,6 @@
 """One Spark session and one embedded Hive metastore for the whole run."""
 
+import contextlib
 import itertools
 import os
 import sys
@@ -9,8 +10,8 @@ import pytest
 _names = itertools.count()
 
 
-@pytest.fixture(scope="session")
-def spark(tmp_path_factory):
+@contextlib.contextmanager
+def spark_session(tmp_path_factory, extra=None):
     from pyspark.sql import SparkSession
 
     home = tmp_path_factory.mktemp("spark")
@@ -31,10 +32,18 @@ def spark(tmp_path_factory):
         # The same disk under a scheme that only Hadoop can open.
         "spark.hadoop.fs.viewfs.mounttable.test.link./mount": tmp_path_factory.getbasetemp().as_uri(),
     }
-    session = SparkSession.builder.master("local[2]").config(map=settings).enableHiveSupport().getOrCreate()
+    session = (
+        SparkSession.builder.master("local[2]").config(map=settings | (extra or {})).enableHiveSupport().getOrCreate()
+    )
     session.sparkContext.setLogLevel("OFF")
     yield session
     session.stop()
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    with spark_session(tmp_path_factory) as session:
+        yield session
 
 
 @pytest.fixture

@@ -83,7 +83,7 @@ class HadoopStore(Store):
         statuses = self._fs.listStatus(self._at(directory))
         # As one text, since asking each status for each field would take seven round trips a file.
         text = (
-            self._jvm.type("java.util.Arrays").toString(statuses)
+            self._jvm.type("scala.runtime.ScalaRunTime").stringOf(statuses)
             if self._is_hdfs
             else "".join(map(self._text, statuses))
         )

@@ -1,0 +1,50 @@
+"""A Spark session that reaches HDFS and S3. It needs S3A's jars, so these tests run in a process of their own."""
+
+import dataclasses
+import os
+
+import pytest
+
+from airflow_provider_layout.engine.commit import batch
+from cluster import fetch, proxy
+from tests.conftest import spark_session
+
+
+@pytest.fixture(scope="session")
+def s3_relay(s3):
+    with proxy.relay(s3.endpoint) as relay:
+        yield relay
+
+
+@pytest.fixture
+def relay(s3_relay):
+    s3_relay.requests.clear()
+    yield s3_relay
+    s3_relay.fault = None
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory, s3, s3_relay):
+    settings = dataclasses.replace(s3, endpoint=s3_relay.endpoint).spark_conf | {
+        "spark.driver.extraClassPath": os.pathsep.join(map(str, fetch.s3a_jars())),
+        "spark.hadoop.fs.s3a.paging.maximum": "5",
+    }
+    with spark_session(tmp_path_factory, settings) as session:
+        yield session
+
+
+@pytest.fixture(scope="session")
+def bucket(s3):
+    return s3.create_bucket("lake")
+
+
+@pytest.fixture(params=["hdfs", "s3"])
+def location(request, name):
+    """Where to put the table, on each store in turn."""
+    base = request.getfixturevalue("hdfs").uri if request.param == "hdfs" else request.getfixturevalue("bucket")
+    return f"{base}/ware house/{name}"
+
+
+@pytest.fixture(autouse=True)
+def _no_wait_for_listings(monkeypatch):
+    monkeypatch.setattr(batch, "LISTING_SECONDS", 0)

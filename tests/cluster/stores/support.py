@@ -1,0 +1,34 @@
+"""Hadoop's own view of a store, so that the product's is not the judge of itself."""
+
+from airflow_provider_layout.engine.storage.hadoop import HadoopStore
+from airflow_provider_layout.engine.storage.s3_client import Bucket
+
+
+def hadoop(spark, location):
+    path = spark._jvm.org.apache.hadoop.fs.Path(location)
+    return path.getFileSystem(spark._jsc.hadoopConfiguration()), path
+
+
+def statuses(spark, location):
+    fs, path = hadoop(spark, location)
+    found = fs.listFiles(path, True) if fs.exists(path) else None
+    while found and found.hasNext():
+        status = found.next()
+        if status.getPath().getName()[0] not in "._":
+            yield status
+
+
+def files(spark, location):
+    return sorted(status.getPath().toString()[len(location) + 1 :] for status in statuses(spark, location))
+
+
+def work_dir(location):
+    above, _, name = location.rpartition("/")
+    return f"{above}/_layout/{name}"
+
+
+def writes_to(location):
+    """What `Steps` must watch to see each write. On S3 that is each request, since a move is two."""
+    if location.startswith("s3a:"):
+        return {"store": Bucket, "methods": ("put", "copy", "delete")}
+    return {"store": HadoopStore, "methods": ("move", "delete", "delete_tree", "remove_if_empty")}

@@ -1,0 +1,114 @@
+"""Each operation on each store. Both list five entries to a page, so every listing here has several."""
+
+import itertools
+
+import pytest
+
+from airflow_provider_layout.planning.files import bucket_id
+from tests.cluster.stores.support import files, hadoop, work_dir, writes_to
+from tests.support import Killed, Steps, at, lapsed_leases, make_table, read
+
+
+def test_compact_restore_and_expire(spark, layout, name, location):
+    make_table(spark, name, files=7, clause=f"LOCATION '{location}'")
+    rows, old = read(spark, name), files(spark, location)
+
+    report = layout.compact(name)
+
+    assert (read(spark, name), len(files(spark, location))) == (rows, 2)
+    assert report.rewrites[0].path == ("pyarrow" if location.startswith("s3a:") else "spark"), report.rewrites
+    assert layout.compact(location).change_id is None
+    undo = layout.restore(name, report.change_id).change_id
+    assert (read(spark, name), files(spark, location)) == (rows, old)
+    layout.restore(name, undo)
+    assert (read(spark, name), len(files(spark, location))) == (rows, 2)
+    layout.expire_backups(name, older_than=0)
+    assert not [file for file in files(spark, work_dir(location)) if not file.startswith(("journal/", "lease/"))]
+
+
+@pytest.mark.parametrize("count", [2, 8])
+def test_rebucket_and_restore(spark, layout, name, location, count):
+    clause = f"CLUSTERED BY (id) INTO 4 BUCKETS LOCATION '{location}'"
+    make_table(spark, name, partitions=1, files=2, rows=10, clause=clause)
+    rows, old = read(spark, name), files(spark, location)
+
+    change = layout.rebucket(name, num_buckets=count).change_id
+
+    placed = spark.table(name).selectExpr("_metadata.file_name", f"pmod(hash(id), {count})").collect()
+    assert all(bucket_id(file) == bucket for file, bucket in placed)
+    assert (read(spark, name), layout.rebucket(name).way) == (rows, "none")
+    layout.restore(name, change)
+    assert (read(spark, name), files(spark, location)) == (rows, old)
+
+
+def commit_steps(location, action, number):
+    """Calls `action` before the given write, counted from the one that journals the intent."""
+    seen = []
+
+    def watch(_, call):
+        if seen or "intent" in call:
+            seen.append(call)
+            if len(seen) == number + 1:
+                action()
+
+    steps = Steps(watch, **writes_to(location))
+    steps.reached = lambda: len(seen) > number
+    return steps
+
+
+def read_or_none(spark, name):
+    try:
+        return read(spark, name)
+    except Exception as error:
+        if "LAYOUT-SWAP-IN-PROGRESS" not in str(error):
+            raise
+        return None
+
+
+def test_a_kill_at_each_step_of_a_compaction_and_of_its_restore_leaves_every_row_once(spark, layout, name, location):
+    make_table(spark, name, partitions=0, files=2, clause=f"LOCATION '{location}'")
+    rows, old, fenced = read(spark, name), files(spark, location), 0
+
+    def kill():
+        raise Killed
+
+    def survives(operation, step):
+        with commit_steps(location, kill, step) as run:
+            operation()
+        seen = read_or_none(spark, name)
+        assert seen in (rows, None), run.calls[-1]
+        with lapsed_leases():
+            operation()
+        assert read(spark, name) == rows, run.calls[-1]
+        return run.reached(), seen is None
+
+    for step in itertools.count():
+        compact_killed, was_fenced = survives(lambda: layout.compact(name), step)
+        assert len(files(spark, location)) == 1
+        change = next(e.change_id for e in layout.history(name).changes if e.undo and e.operation == "compact")
+        restore_killed, _ = survives(lambda change=change: layout.restore(name, change), step)
+        assert files(spark, location) == old
+        layout.expire_backups(name, older_than=0)
+        fenced += was_fenced
+        if not (compact_killed or restore_killed):
+            break
+    assert fenced >= 4
+
+
+@pytest.mark.parametrize("step", ["intent", "decision", "result"])
+def test_an_overwrite_wins(spark, layout, name, location, step):
+    make_table(spark, name, partitions=1, clause=f"LOCATION '{location}'")
+    overwrite = f"INSERT OVERWRITE {name} PARTITION (p = 0) VALUES (99, 'new')"
+
+    with at(step, lambda: spark.newSession().sql(overwrite), **writes_to(location)) as run:
+        layout.compact(name)
+
+    assert (run.fired != [], [row.id for row in spark.table(name).collect()]) == (True, [99])
+
+
+def test_a_partition_that_is_being_written_is_skipped(spark, layout, name, location):
+    make_table(spark, name, clause=f"LOCATION '{location}'")
+    fs, staging = hadoop(spark, f"{location}/_temporary/0/p=1")
+    fs.mkdirs(staging)
+
+    assert [note.name for note in layout.compact(name).skipped] == ["p=1"]

@@ -1,0 +1,97 @@
+import itertools
+import json
+import re
+
+import pytest
+
+from airflow_provider_layout import Layout, LayoutError
+from airflow_provider_layout.model.errors import Refused
+from tests.cluster.stores.support import files, work_dir
+from tests.support import make_table, read
+
+
+@pytest.fixture
+def location(bucket, name):
+    return f"{bucket}/warehouse/{name}"
+
+
+def error(code):
+    return f"<Error><Code>{code}</Code><Message>injected</Message></Error>".encode()
+
+
+def test_old_files_are_copied_before_the_fence_and_deleted_in_one_request(spark, layout, name, location, relay, s3):
+    make_table(spark, name, partitions=0, files=8, clause=f"LOCATION '{location}'")
+    old, seen = files(spark, location), []
+    relay.fault = lambda *request: seen.append(request)
+
+    report = layout.compact(name)
+
+    fence = next(i for i, (kind, path, _) in enumerate(seen) if kind == "COPY" and "LAYOUT-SWAP" in path)
+    assert len([path for kind, path, _ in seen[:fence] if kind == "COPY" and "/backup/" in path]) == 8
+    deletes = [body.decode() for kind, _, body in seen if kind == "BULK DELETE" and old[0].encode() in body]
+    assert [all(file in body for file in old) for body in deletes] == [True]
+    assert s3.secret_key not in json.dumps(report.to_dict())
+
+
+def test_throttling_and_passing_errors_are_retried(spark, layout, name, location, relay):
+    make_table(spark, name, clause=f"LOCATION '{location}'")
+    rows, old, turns, refused = read(spark, name), files(spark, location)[0], itertools.count(), []
+
+    def fault(kind, path, body):
+        if kind == "BULK DELETE" and old.encode() in body and not refused:
+            refused.extend(re.findall(rb"<Key>.*?</Key>", body))
+            errors = b"".join(b"<Error>" + key + b"<Code>SlowDown</Code></Error>" for key in refused)
+            return 200, b"<DeleteResult>" + errors + b"</DeleteResult>"
+        return {7: (503, error("SlowDown")), 15: (500, error("InternalError"))}.get(next(turns) % 23)
+
+    relay.fault = fault
+    report = layout.compact(name)
+    relay.fault = None
+
+    assert (report.partitions_compacted, read(spark, name), len(files(spark, location))) == (2, rows, 2)
+    assert refused
+
+
+def test_a_delete_that_is_denied_leaves_the_old_files_and_no_fence(spark, layout, name, location, relay):
+    make_table(spark, name, partitions=1, clause=f"LOCATION '{location}'")
+    rows, old = read(spark, name), files(spark, location)
+    relay.fault = lambda kind, _, body: (
+        old[0].encode() in body and kind == "BULK DELETE" and (403, error("AccessDenied"))
+    )
+
+    with pytest.raises(LayoutError, match="1 partition failed"):
+        layout.compact(name)
+
+    assert (read(spark, name), files(spark, location)) == (rows, old)
+
+
+def test_a_store_that_ignores_conditional_writes_is_refused_before_any_work(spark, layout, name, location, relay):
+    make_table(spark, name, clause=f"LOCATION '{location}'")
+    relay.fault = lambda kind, *_: kind == "PUT IF NEW" and (200, b"")
+
+    with pytest.raises(Refused, match="ignores the condition"):
+        layout.compact(name)
+
+    assert (len(files(spark, location)), files(spark, work_dir(location))) == (6, [])
+
+
+def test_a_table_at_a_buckets_root_needs_a_work_dir_in_another_bucket(spark, layout, name, s3, bucket):
+    root = s3.create_bucket("whole")
+    spark.range(0, 12, 1, 3).selectExpr("id", "id % 2 AS p").write.partitionBy("p").mode("append").parquet(root + "/")
+    with pytest.raises(Refused, match=r"root of its file system.*Give work_dir"):
+        layout.compact(root)
+    elsewhere = Layout(spark, work_dir=f"{bucket}/work")
+
+    report = elsewhere.compact(root)
+
+    assert (len(files(spark, root + "/")), spark.read.parquet(root + "/").count()) == (2, 12)
+    assert elsewhere.restore(root, report.change_id).files_restored == 6
+
+
+def test_settings_that_pyarrow_would_not_follow_give_sparks_writer(spark, layout, name, s3):
+    spark._jsc.hadoopConfiguration().set("fs.s3a.bucket.cold.create.storage.class", "reduced_redundancy")
+    make_table(spark, name, partitions=0, clause=f"LOCATION '{s3.create_bucket('cold')}/t'")
+
+    (rewrite,) = layout.compact(name).rewrites
+
+    assert (rewrite.path, rewrite.reason) == ("spark", "pyarrow would not follow fs.s3a.create.storage.class")
