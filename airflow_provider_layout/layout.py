@@ -9,7 +9,7 @@ from typing import Any, cast
 from pyspark.sql import SparkSession
 
 from airflow_provider_layout.engine.run import run
-from airflow_provider_layout.model import changes, compaction
+from airflow_provider_layout.model import changes, compaction, copartitioning, readiness
 from airflow_provider_layout.model.reports import Report
 from airflow_provider_layout.model.requests import Request, Settings
 
@@ -49,6 +49,32 @@ class Layout:
     ) -> compaction.CompactReport:
         """Merge small files."""
         return cast("compaction.CompactReport", self.run(compaction.CompactRequest.parse(locals())))
+
+    def check_copartitioning(
+        self,
+        tables: Sequence[str],
+        *,
+        join_keys: Sequence[str] | Mapping[str, Sequence[str]] | str,
+        where: Mapping[str, str] | str | None = None,
+        join_conf: Mapping[str, Any] | None = None,
+        verify: str = "rows",
+        max_skew: float | str | None = None,
+    ) -> copartitioning.CoPartitioningReport:
+        """Whether the tables join without a shuffle, and without missing rows."""
+        request = copartitioning.CoPartitioningRequest.parse(locals())
+        return cast("copartitioning.CoPartitioningReport", self.run(request))
+
+    def check_partitions(
+        self,
+        table: str,
+        partitions: Partitions,
+        *,
+        success_file: str | None = None,
+        min_age: Duration | None = None,
+        max_small_files: int | str | None = None,
+    ) -> readiness.CheckPartitionsReport:
+        """Whether the partitions are registered, hold data and are not mid-swap."""
+        return cast("readiness.CheckPartitionsReport", self.run(readiness.CheckPartitionsRequest.parse(locals())))
 
     def restore(
         self, table: str, change_id: str, *, where: str | None = None, dry_run: bool | str = False

@@ -11,7 +11,16 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from airflow_provider_layout.engine.context import Context, Procedure
-from airflow_provider_layout.engine.operations import compact, expire, history, recover, restore, status
+from airflow_provider_layout.engine.operations import (
+    check_copartitioning,
+    check_partitions,
+    compact,
+    expire,
+    history,
+    recover,
+    restore,
+    status,
+)
 from airflow_provider_layout.model.errors import LayoutError, Refused, describe
 from airflow_provider_layout.model.reports import Report
 from airflow_provider_layout.model.requests import Request, Settings
@@ -22,6 +31,8 @@ _OPERATIONS: dict[str, Callable[[Context, Any], Report]] = {
     operation.__name__: operation
     for operation in (
         compact.compact,
+        check_copartitioning.check_copartitioning,
+        check_partitions.check_partitions,
         restore.restore,
         recover.recover,
         expire.expire_backups,

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from airflow_provider_layout.model import changes, compaction
+from airflow_provider_layout.model import changes, compaction, copartitioning, readiness
 from airflow_provider_layout.model.requests import Request
 
 REQUESTS: dict[str, type[Request]] = {
     request.operation: request
     for request in (
         compaction.CompactRequest,
+        copartitioning.CoPartitioningRequest,
+        readiness.CheckPartitionsRequest,
         changes.RestoreRequest,
         changes.RecoverRequest,
         changes.ExpireBackupsRequest,
