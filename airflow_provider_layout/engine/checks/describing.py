@@ -1,0 +1,102 @@
+"""Tables and views as DESCRIBE shows them. Its text form is the one that Spark 3.5 has too."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from urllib.parse import unquote
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import Row, SparkSession
+
+from airflow_provider_layout.model.errors import InvalidArgument, Refused
+from airflow_provider_layout.model.names import quote, split_name
+from airflow_provider_layout.model.table import BucketSpec, Column, Table
+from airflow_provider_layout.planning.formats import format_of, owner_by_metadata
+
+
+@dataclass(frozen=True)
+class Described:
+    name: str
+    columns: tuple[Column, ...]
+    """Partition columns too."""
+    table: Table | None
+    """None for a view."""
+    options: dict[str, str]
+    """What a reader of its files must be told, such as a CSV's separator."""
+
+    @property
+    def sql_name(self) -> str:
+        return quote(*split_name(self.name))
+
+
+def describe_table(spark: SparkSession, name: str) -> Described | None:
+    """None if there is no such table yet."""
+    parts = split_name(name)
+    try:
+        rows = spark.sql(f"DESCRIBE TABLE EXTENDED {quote(*parts)}").collect()
+    except AnalysisException as error:
+        if not re.search(r"TABLE_OR_VIEW_NOT_FOUND|SCHEMA_NOT_FOUND|REQUIRES_SINGLE_PART_NAMESPACE", str(error)):
+            raise
+        # Jobs drop and create tables all the time, but seldom databases.
+        if parts[:-2] not in ((), ("spark_catalog",)) or (
+            parts[1:] and not spark.catalog.databaseExists(quote(parts[-2]))
+        ):
+            remedy = "Check the name, and the metastore that Spark connects to."
+            raise InvalidArgument(name, "there is no such database", remedy) from None
+        return None
+    columns = _columns(rows)
+    details = _details(rows, "# Detailed Table Information")
+    if details.get("Type", "VIEW") not in ("MANAGED", "EXTERNAL"):
+        return Described(name, columns, None, {})
+    partition_columns = _columns(_after(rows, "# Partition Information")[1:])
+    provider = details.get("Provider", "hive")
+    hive_serde = provider.lower() == "hive"
+    buckets = "Num Buckets" in details and BucketSpec(
+        int(details["Num Buckets"]), _names(details["Bucket Columns"]), _names(details.get("Sort Columns", ""))
+    )
+    table = Table(
+        name=f"{details['Database']}.{details['Table']}" if "Database" in details else name,
+        location=location_in(spark, details),
+        created=0,  # DESCRIBE gives it in a form that no check has a use for.
+        format=format_of(provider, details.get("Serde Library")),
+        columns=tuple(column for column in columns if column not in partition_columns),
+        partition_columns=partition_columns,
+        buckets=buckets or None,
+        managed=details["Type"] == "MANAGED",
+        hive_serde=hive_serde,
+        tracks_partitions=bool(partition_columns) and (hive_serde or details.get("Partition Provider") == "Catalog"),
+        properties=_pairs(details.get("Table Properties", "")) | {"inputformat": details.get("InputFormat", "")},
+    )
+    if owner := owner_by_metadata(table):
+        raise Refused(name, f"it is {owner}, which keeps its own list of files", "Use that format's own tools.")
+    return Described(name, columns, table, _pairs(details.get("Storage Properties", "")))
+
+
+def location_in(spark: SparkSession, details: dict[str, str]) -> str:
+    location = details.get("Location", "")
+    encoded = "%" in location and spark.version.startswith("3.")
+    return re.sub(r"^(\w+):///", r"\1:/", unquote(location) if encoded else location)
+
+
+def _details(rows: Sequence[Row], heading: str) -> dict[str, str]:
+    return {row[0]: row[1] for row in takewhile(lambda row: row[0], _after(rows, heading))}
+
+
+def _after(rows: Sequence[Row], heading: str) -> Sequence[Row]:
+    return next((rows[index + 1 :] for index, row in enumerate(rows) if (row[0], row[1]) == (heading, "")), [])
+
+
+def _columns(rows: Sequence[Row]) -> tuple[Column, ...]:
+    return tuple(Column(row[0], row[1]) for row in takewhile(lambda row: row[1], rows))
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(name.replace("``", "`") for name in re.findall(r"`((?:[^`]|``)+)`", text))
+
+
+def _pairs(text: str) -> dict[str, str]:
+    pairs = (pair.partition("=") for pair in re.split(r", (?=[^\s=,]+=)", text[1:-1]) if pair)
+    return {name: value for name, _, value in pairs}

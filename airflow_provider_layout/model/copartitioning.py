@@ -1,0 +1,162 @@
+"""The request and the report of a check that tables join without a shuffle, and without missing rows."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import MISSING, dataclass
+from typing import Any
+
+from airflow_provider_layout.model import values
+from airflow_provider_layout.model.findings import CheckReport
+from airflow_provider_layout.model.names import is_path
+from airflow_provider_layout.model.requests import Request, argument
+
+Memory = dict[str, str]
+"""The files of one table or view that have passed. `planning.memory` reads and writes it."""
+
+
+def table_names(value: Any) -> tuple[str, ...]:
+    value = values.structure(value)
+    names = value.split(",") if isinstance(value, str) else value
+    if not isinstance(names, Sequence) or len(names) < 2:
+        raise ValueError(f"a join needs a list of two or more, not {value!r}")
+    if any(is_path(values.table(name)) for name in names):
+        raise ValueError("a directory has no buckets; only the metastore knows them")
+    return tuple(map(values.table, names))
+
+
+def keys(value: Any) -> tuple[str, ...] | dict[str, tuple[str, ...]]:
+    value = values.structure(value)
+    if isinstance(value, Mapping):
+        return {values.table(table): values.columns(columns) for table, columns in value.items()}
+    return values.columns(value)
+
+
+def predicates(value: Any) -> str | dict[str, str]:
+    if isinstance(value, str) and value.lstrip().startswith("{"):  # A predicate may itself start with a bracket.
+        value = values.structure(value)
+    if not isinstance(value, Mapping):
+        return values.text(value)
+    if not value:
+        raise ValueError("the dict is empty")
+    return {values.table(table): values.text(where) for table, where in value.items()}
+
+
+def spark_settings(value: Any) -> dict[str, str]:
+    """No message quotes a value, which may be a credential."""
+    try:
+        value = values.structure(value)
+    except ValueError:
+        value = None
+    if not isinstance(value, Mapping) or not all(isinstance(item, (str, int, float)) for item in value.values()):
+        raise ValueError("expected a dict from Spark setting to text or number")
+    return {str(name): str(item).lower() if isinstance(item, bool) else str(item) for name, item in value.items()}
+
+
+def _ratio(value: Any) -> float:
+    try:
+        ratio = float(str(value))
+    except ValueError:
+        ratio = math.nan
+    if not 1 <= ratio < math.inf:
+        raise ValueError(f"{value!r} is not a number of 1 or more")
+    return ratio
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoPartitioningRequest(Request):
+    """Check that tables join without a shuffle, and without missing rows."""
+
+    operation = "check_copartitioning"
+    needs_jvm = False
+
+    tables: tuple[str, ...] = argument(table_names, "two or more tables or views, in the join's order", MISSING)
+    join_keys: tuple[str, ...] | dict[str, tuple[str, ...]] = argument(
+        keys, "the columns of the join, or a dict from each table to its columns", MISSING
+    )
+    where: str | dict[str, str] | None = argument(
+        predicates, "a Spark SQL predicate on partition columns, or a dict from table to its predicate"
+    )
+    join_conf: dict[str, str] | None = argument(spark_settings, "the Spark settings of the job that joins")
+    verify: str = argument(values.choice("rows", "names", "metadata"), "check rows, names or metadata", "rows")
+    max_skew: float | None = argument(_ratio, "fail if a bucket is more than this many times the average")
+    passed: dict[str, Memory] | None = dataclasses.field(
+        default=None, repr=False, metadata={"parse": dict, "help": "what earlier checks passed", "internal": True}
+    )
+
+    def __post_init__(self) -> None:
+        for name, given in (("join_keys", self.join_keys), ("where", self.where)):
+            for table in given if isinstance(given, dict) else ():
+                if table not in self.tables:
+                    raise ValueError(f"{name} names {table}, which is not one of the tables")
+        for table in self.tables:
+            if not self.keys_of(table):
+                raise ValueError(f"join_keys has no columns for {table}")
+            if len(self.keys_of(table)) != len(self.keys_of(self.tables[0])):
+                raise ValueError(f"join_keys has different numbers of columns for {self.tables[0]} and {table}")
+        if self.max_skew and self.verify == "metadata":
+            raise ValueError("max_skew needs the files, which verify=metadata does not look at")
+
+    @property
+    def subject(self) -> str:
+        return ", ".join(self.tables)
+
+    def keys_of(self, table: str) -> tuple[str, ...]:
+        return self.join_keys.get(table, ()) if isinstance(self.join_keys, dict) else self.join_keys
+
+
+@dataclass(frozen=True, kw_only=True)
+class JoinSide:
+    table: str
+    join_keys: tuple[str, ...]
+    shuffled: bool
+    """Whether Spark shuffles it, or a join that it is part of, with broadcast off."""
+    broadcast: bool
+    """Whether Spark would broadcast it, with the job's own threshold."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableLayout:
+    """A table that the join reads, itself or through a view. The figures are those of the files in scope."""
+
+    table: str
+    num_buckets: int | None = None
+    bucket_by: tuple[str, ...] = ()
+    sort_by: tuple[str, ...] = ()
+    files: int | None = None
+    bytes: int | None = None
+    rows: int | None = None
+    files_read: int = 0
+    """The files whose rows this check read. The others had passed before."""
+    files_per_bucket: float | None = None
+    max_files_per_bucket: int | None = None
+    empty_buckets: int | None = None
+    skew: float | None = None
+    """The largest bucket over the average: in rows, or in bytes where `rows` is None."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoPartitioningReport(CheckReport):
+    operation = "check_copartitioning"
+
+    tables: tuple[str, ...]
+    verify: str
+    shuffles: int | None = None
+    """None when the join could not be planned."""
+    sides: tuple[JoinSide, ...] = ()
+    layouts: tuple[TableLayout, ...] = ()
+    passed: dict[str, Memory] | None = dataclasses.field(default=None, repr=False)
+    """For the next request, if this one had a memory. The sensor takes it out before it publishes the report."""
+
+    @property
+    def summary(self) -> str:
+        names = f"{', '.join(self.tables[:-1])} and {self.tables[-1]}"
+        if not self.ok:
+            return f"{names} are not fit to join: {self._objection()}"
+        checked = {"rows": "every row is in its bucket", "names": "no row was read", "metadata": "no file was checked"}
+        return f"{names} join without a shuffle; {checked[self.verify]}."
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in super().to_dict().items() if name != "passed" or value is not None}
