@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+import re
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, NoReturn
 
 from airflow_provider_layout import __version__
 from airflow_provider_layout.engine.job import Order
-from airflow_provider_layout.model import values
+from airflow_provider_layout.model import copartitioning, values
 from airflow_provider_layout.model.errors import InvalidArgument
 from airflow_provider_layout.model.operations import REQUESTS
 from airflow_provider_layout.model.reports import format_size
 from airflow_provider_layout.model.requests import Settings
 
 _PROGRAM = "airflow-layout"
-_LISTS = (values.partitions, values.columns)
+_LISTS = (values.partitions, values.columns, copartitioning.table_names, copartitioning.spark_settings)
 _PLACEHOLDERS: dict[Any, str] = {
     values.partitions: "COLUMN=VALUE/...",
     values.columns: "COLUMN,...",
@@ -26,6 +27,8 @@ _PLACEHOLDERS: dict[Any, str] = {
     values.age: "DURATION",
     values.location: "URI",
     values.count: "N",
+    copartitioning.keys: "COLUMN,...",
+    copartitioning.spark_settings: "KEY=VALUE",
 }
 
 
@@ -70,7 +73,8 @@ def _parser() -> _Parser:
         about = (request_type.__doc__ or "").partition("\n")[0]
         verb = verbs.add_parser(operation.replace("_", "-"), help=about, description=about, allow_abbrev=False)
         for field in dataclasses.fields(request_type):
-            _add_field(verb, field)
+            if not field.metadata.get("internal"):
+                _add_field(verb, field)
         settings = verb.add_argument_group("settings")
         for field in dataclasses.fields(Settings):
             _add_field(settings, field)
@@ -81,12 +85,13 @@ def _parser() -> _Parser:
 def _add_field(parser: argparse._ActionsContainer, field: dataclasses.Field[Any]) -> None:
     flag, kind = "--" + field.name.replace("_", "-"), field.metadata["parse"]
     text = field.metadata["help"].replace("%", "%%")
-    if field.default is dataclasses.MISSING:
+    # After a list of tables, nothing would tell where the keys begin.
+    if field.default is dataclasses.MISSING and kind is not copartitioning.keys:
         positional = parser.add_argument(field.name.upper(), nargs="+" if kind in _LISTS else None, help=text)
         # The flag may stand in for it. With nargs="?", no flag could come between two positional arguments.
         positional.required = False
         text = argparse.SUPPRESS
-    elif field.default:
+    elif field.default and field.default is not dataclasses.MISSING:
         text += f" (default: {_spell(field.default, kind)})"
     if kind is values.flag:
         parser.add_argument(flag, action="store_true", default=argparse.SUPPRESS, help=text)
@@ -99,7 +104,7 @@ def _add_common(parser: argparse.ArgumentParser) -> None:
     spark = parser.add_argument_group("Spark")
     target = spark.add_mutually_exclusive_group()
     target.add_argument("--master", type=_text, help="Spark's master (default: spark-defaults.conf's, or local)")
-    target.add_argument("--spark-conn-id", type=_text, metavar="ID", help="an Airflow connection of type spark")
+    target.add_argument("--spark-conn-id", type=_text, metavar="ID", help="an Airflow connection to Spark")
     spark.add_argument(
         "--conf", action="append", type=_setting, default=[], metavar="KEY=VALUE", help="a Spark setting; repeatable"
     )
@@ -121,8 +126,10 @@ def _setting(text: str) -> tuple[str, str]:
     return name, value
 
 
-def _join(items: list[str], kind: Any) -> str | list[str]:
-    """The values of a repeated flag as one value. One alone may itself be a JSON list."""
+def _join(items: list[str], kind: Any) -> str | list[str] | dict[str, str]:
+    """The values of a repeated flag as one value. One alone may itself be JSON."""
+    if kind is copartitioning.spark_settings and all(re.match(r"[\w.-]+=", item) for item in items):
+        return dict(map(_setting, items))
     return ",".join(items) if len(items) == 1 or kind is values.columns else items
 
 

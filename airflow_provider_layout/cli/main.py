@@ -52,6 +52,6 @@ def _outcome(argv: Sequence[str]) -> Outcome:
 
 
 def _secrets(word: str) -> set[str]:
-    name, _, value = word.removeprefix("--conf=").partition("=")
+    name, _, value = word.removeprefix("--conf=").removeprefix("--join-conf=").partition("=")
     # The dot tells a Spark setting from a partition such as key=1.
     return credentials.in_setting(name, value) if "." in name else set()

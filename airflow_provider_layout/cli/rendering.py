@@ -37,7 +37,8 @@ def _parts(report: dict[str, Any]) -> Iterator[RenderableType]:
         yield Text(_label(name) + (f" (the first {MAX_LISTED})" if len(rows) == MAX_LISTED else ""), style="bold")
         columns = [column for column in rows[0] if not all(_is_blank(column, row[column]) for row in rows)]
         # Wide rows would be cut into slivers, and an id or a command must stay whole to be copied.
-        yield from map(_pairs, rows) if len(columns) > _MAX_COLUMNS else [_table(columns, rows)]
+        wide = len(columns) > _MAX_COLUMNS or "remedy" in columns
+        yield from map(_pairs, rows) if wide else [_table(columns, rows)]
 
 
 def _pairs(record: dict[str, Any]) -> RenderableType:
@@ -84,7 +85,7 @@ def _is_rows(value: Any) -> bool:
 
 
 def _is_blank(name: str, value: Any) -> bool:
-    return not value and name != "ok"
+    return not value and name not in ("ok", "shuffled", "ready")
 
 
 def _label(name: str) -> str:

@@ -11,31 +11,46 @@ from airflow.sdk.exceptions import AirflowNotFoundException
 from airflow_provider_layout.engine.job import Order, Outcome
 from airflow_provider_layout.model.errors import Refused
 from airflow_provider_layout.submission import credentials
+from airflow_provider_layout.submission.connect import ConnectJob
 from airflow_provider_layout.submission.spark_job import SparkJob
+
+_CONNECT = "spark_connect"
 
 
 class LayoutHook(BaseHook):
-    """Submits the engine with the command that the Spark provider's hook builds for a `spark` connection."""
+    """Submits the engine for a `spark` connection. For a `spark_connect` one, which serves checks, it runs it here."""
 
     def __init__(self, spark_conn_id: str = "spark_default") -> None:
         super().__init__()
         self.spark_conn_id = spark_conn_id
-        self._job: SparkJob | None = None
+        self._job: SparkJob | ConnectJob | None = None
 
     def run(self, order: Order, show: Callable[[str], None] | None = None) -> Outcome:
         """Run the order to its end. The job's output goes to `show`, by default the log."""
-        # The Spark provider takes a while to import, and parsing a DAG does not need it.
-        from airflow_provider_layout.hooks.command import connection_command
-
+        subject = credentials.Redactor().text(order.request.subject)
         try:
             connection = self.get_connection(self.spark_conn_id)
         except AirflowNotFoundException:
-            subject = credentials.Redactor().text(order.request.subject)
             cause = f"the connection {self.spark_conn_id!r} does not exist"
             remedy = "Create a connection of type spark with the master as its host, or name another in spark_conn_id."
             return Outcome(error=Refused(subject, cause, remedy))
-        self._job = SparkJob(order, show or (lambda line: self.log.info("%s", line)), _secrets(connection))
+        show = show or (lambda line: self.log.info("%s", line))
+        # The Spark provider takes a while to import, and parsing a DAG does not need it.
+        if connection.conn_type == _CONNECT:
+            from airflow_provider_layout.hooks.connect import connect_url
+
+            self._job = ConnectJob(order, show, _secrets(connection))
+            try:
+                return self._job.run(connect_url(connection, subject))
+            except Refused as error:
+                return Outcome(error=error)
+        from airflow_provider_layout.hooks.command import connection_command
+
+        self._job = SparkJob(order, show, _secrets(connection))
         return self._job.run(lambda launch: connection_command(launch, connection))
+
+    def is_connect(self) -> bool:
+        return bool(self.get_connection(self.spark_conn_id).conn_type == _CONNECT)
 
     def on_kill(self) -> None:
         if self._job:

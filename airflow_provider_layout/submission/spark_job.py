@@ -15,10 +15,11 @@ from typing import IO
 
 from airflow_provider_layout.engine.bundle import write_bundle
 from airflow_provider_layout.engine.job import Order, Outcome, stopped
-from airflow_provider_layout.model.errors import LayoutError
+from airflow_provider_layout.model.errors import LayoutError, Refused
 from airflow_provider_layout.submission import credentials
 from airflow_provider_layout.submission.launch import Launch, environment, find_binary, split_conf
 from airflow_provider_layout.submission.processes import ProcessTree
+from airflow_provider_layout.submission.redaction import order_secrets, redacted
 
 PATIENCE = 10.0
 """Seconds that a job gets at each stage of being stopped."""
@@ -36,7 +37,7 @@ class SparkJob:
     def __init__(self, order: Order, show: Callable[[str], None], secrets: Iterable[str] = ()) -> None:
         self._order = order
         self._show = show
-        self._redact = credentials.Redactor({*secrets, *credentials.in_settings(order.conf)})
+        self._redact = credentials.Redactor({*secrets, *order_secrets(order)})
         self._order_file: IO[str] | None = None
         self._processes: ProcessTree | None = None
         self._stopped = False
@@ -50,10 +51,7 @@ class SparkJob:
         except OSError as error:
             cause = f"the job could not be submitted: {error}"
             outcome = Outcome(error=LayoutError(self._order.request.subject, cause, "Mend that and run it again."))
-        data = self._redact.data(outcome.to_dict())
-        if outcome.error:
-            data["error"]["kind"] = outcome.error.to_dict()["kind"]  # It must parse, whatever the secrets are.
-        return Outcome.from_dict(data)
+        return redacted(outcome, self._redact)
 
     def stop(self) -> None:
         """End the job and all its processes. It may be called from a signal handler or another thread."""
@@ -107,7 +105,7 @@ class SparkJob:
 
 def _no_report(subject: str, exit_code: int, lines: list[str]) -> LayoutError:
     if any(_NO_JAVA.search(line) for line in lines):
-        return LayoutError(subject, "Java is missing or too old", "Put Java 17 or later on PATH, or set JAVA_HOME.")
+        return Refused(subject, "Java is missing or too old", "Put Java 17 or later on PATH, or set JAVA_HOME.")
     said = [line for line in lines if line and not line[0].isspace()]
     telling = [line for line in said if _COMPLAINT.search(line)] or said
     cause = f"the job ended without a report (exit code {exit_code})" + (f": {telling[-1][:500]}" if telling else "")
