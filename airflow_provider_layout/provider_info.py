@@ -11,5 +11,7 @@ def get_provider_info() -> dict[str, Any]:
         "name": "Layout",
         "description": "Keeps Spark tables in a Hive metastore well laid out.",
         "operators": [{"integration-name": "Layout", "python-modules": ["airflow_provider_layout.operators"]}],
+        "sensors": [{"integration-name": "Layout", "python-modules": ["airflow_provider_layout.sensors"]}],
+        "triggers": [{"integration-name": "Layout", "python-modules": ["airflow_provider_layout.triggers"]}],
         "hooks": [{"integration-name": "Layout", "python-modules": ["airflow_provider_layout.hooks"]}],
     }

@@ -14,7 +14,7 @@ from airflow_provider_layout.engine.job import Order
 from airflow_provider_layout.hooks import LayoutHook
 from airflow_provider_layout.model.errors import InvalidArgument
 from airflow_provider_layout.model.requests import Arguments, Request, Settings
-from airflow_provider_layout.operators.concealment import conceal_argument, conceal_conf, reveal
+from airflow_provider_layout.operators.concealment import conceal_argument, conceal_conf, reveal, reveal_all
 from airflow_provider_layout.submission.credentials import Redactor
 
 if TYPE_CHECKING:
@@ -25,14 +25,15 @@ _ATTRIBUTES = {"dry_run": "is_dry_run"}
 
 
 def _attributes(kind: type[Arguments]) -> dict[str, str]:
-    return {field.name: _ATTRIBUTES.get(field.name, field.name) for field in dataclasses.fields(kind)}
+    names = (field.name for field in dataclasses.fields(kind) if not field.metadata.get("internal"))
+    return {name: _ATTRIBUTES.get(name, name) for name in names}
 
 
 def template_fields_of(request_type: type[Request]) -> tuple[str, ...]:
     return (*_attributes(request_type).values(), *_attributes(Settings).values(), "spark_conn_id", "spark_conf")
 
 
-class LayoutOperator(BaseOperator):
+class RequestOperator(BaseOperator):
     """A subclass names its request's type, and keeps each of that request's arguments as an attribute.
 
     :param spark_conn_id: A connection of type `spark`.
@@ -43,7 +44,7 @@ class LayoutOperator(BaseOperator):
     """
 
     request_type: ClassVar[type[Request]]
-    template_fields_renderers: ClassVar[dict[str, str]] = {"where": "sql", "spark_conf": "json"}
+    template_fields_renderers: ClassVar[dict[str, str]] = {"where": "sql", "spark_conf": "json", "join_conf": "json"}
     ui_color = "#d7ebf7"
 
     def __init__(
@@ -67,17 +68,35 @@ class LayoutOperator(BaseOperator):
     def __setattr__(self, name: str, value: Any) -> None:
         # Rendering assigns each field again, so this also catches what a template or an XCom brings.
         if name in self.template_fields:
-            value = conceal_conf(value) if name == "spark_conf" else conceal_argument(value)
+            value = conceal_conf(value) if name in ("spark_conf", "join_conf") else conceal_argument(value)
         super().__setattr__(name, value)
 
     def render_template(self, content: Any, *args: Any, **kwargs: Any) -> Any:
         return super().render_template(reveal(content), *args, **kwargs)
 
-    def execute(self, context: Context) -> dict[str, Any] | None:
+    def on_kill(self) -> None:
+        if self._hook:
+            self._hook.on_kill()
+
+    def _order(self, context: Context) -> Order:
         try:
-            order = self._order(context)
+            request = self.request_type.parse(self._given(self.request_type))
+            settings = Settings.parse({**self._given(Settings), "table": request.subject})
+            return Order(
+                request, settings, _task_name(context), _parse_conf(reveal_all(self.spark_conf), request.subject)
+            )
         except InvalidArgument as error:
             raise AirflowFailException(Redactor().text(str(error))) from None
+
+    def _given(self, kind: type[Arguments]) -> dict[str, Any]:
+        return {name: reveal_all(getattr(self, attribute)) for name, attribute in _attributes(kind).items()}
+
+
+class LayoutOperator(RequestOperator):
+    """Submits its request once."""
+
+    def execute(self, context: Context) -> dict[str, Any] | None:
+        order = self._order(context)
         self._hook = LayoutHook(self.spark_conn_id)
         outcome = self._hook.run(order)
         if outcome.report:
@@ -90,18 +109,6 @@ class LayoutOperator(BaseOperator):
             context["ti"].xcom_push("return_value", outcome.report)
         raise outcome.error if outcome.error.retryable else AirflowFailException(str(outcome.error))
 
-    def on_kill(self) -> None:
-        if self._hook:
-            self._hook.on_kill()
-
-    def _order(self, context: Context) -> Order:
-        request = self.request_type.parse(self._given(self.request_type))
-        settings = Settings.parse({**self._given(Settings), "table": request.subject})
-        return Order(request, settings, _task_name(context), _parse_conf(reveal(self.spark_conf), request.subject))
-
-    def _given(self, kind: type[Arguments]) -> dict[str, Any]:
-        return {name: reveal(getattr(self, attribute)) for name, attribute in _attributes(kind).items()}
-
 
 def _parse_conf(conf: Any, subject: str) -> dict[str, str]:
     if conf is None:
@@ -109,8 +116,7 @@ def _parse_conf(conf: Any, subject: str) -> dict[str, str]:
     if not isinstance(conf, Mapping):  # The message leaves out the value, which may hold credentials.
         raise InvalidArgument(subject, "spark_conf is not a dict", "Give a dict from Spark setting to value.")
     parsed = {}
-    for name, concealed in conf.items():
-        value = reveal(concealed)
+    for name, value in conf.items():
         if not isinstance(value, (str, int, float)):
             raise InvalidArgument(subject, f"{name} in spark_conf is not text or a number", "Correct spark_conf.")
         parsed[str(name)] = str(value).lower() if isinstance(value, bool) else str(value)

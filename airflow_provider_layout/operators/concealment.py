@@ -40,5 +40,11 @@ def reveal(value: Any) -> Any:
     return value.value if isinstance(value, Concealed) else value
 
 
+def reveal_all(value: Any) -> Any:
+    """Also the values of a dict."""
+    value = reveal(value)
+    return {name: reveal(item) for name, item in value.items()} if isinstance(value, Mapping) else value
+
+
 def _is_credential(name: str, value: Any) -> bool:
     return isinstance(value, (str, int)) and bool(credentials.in_setting(name, str(value)))

@@ -1,0 +1,59 @@
+"""Pokes over Spark Connect from the triggerer."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+import time
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from airflow.triggers.base import BaseTrigger, TriggerEvent
+from asgiref.sync import sync_to_async
+
+from airflow_provider_layout.engine.job import Order, Outcome
+from airflow_provider_layout.hooks.checks import CheckHook, Verdict, judge, statement
+
+# Threads of their own: a poke may take minutes, and other triggers count on the loop's few.
+_POKES = ThreadPoolExecutor(16, thread_name_prefix="layout-poke")
+
+
+class CheckTrigger(BaseTrigger):
+    """Fires with the outcome of the first poke that does not say to wait, or of the last before `deadline`.
+
+    Its arguments are stored in Airflow's database, so `order` must hold no credential. With no order it fires
+    after one interval, for the sensor to poke on a worker.
+    """
+
+    def __init__(
+        self, *, order: str | None, spark_conn_id: str, on_shuffle: str, poke_interval: float, deadline: float
+    ) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.order = order
+        self.spark_conn_id = spark_conn_id
+        self.on_shuffle = on_shuffle
+        self.poke_interval = poke_interval
+        self.deadline = deadline
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        names = ("order", "spark_conn_id", "on_shuffle", "poke_interval", "deadline")
+        return f"{type(self).__module__}.{type(self).__name__}", {name: getattr(self, name) for name in names}
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        while True:
+            await asyncio.sleep(max(0, min(self.poke_interval, self.deadline - time.time())))  # The sensor just poked.
+            outcome = await self._poke(self.order) if self.order else None
+            if not outcome or judge(outcome, self.on_shuffle) is not Verdict.WAIT or time.time() >= self.deadline:
+                break
+            self.log.info("%s", statement(outcome))
+        payload = {"deadline": self.deadline, "outcome": outcome.to_dict() if outcome else None}
+        yield TriggerEvent(payload)  # type: ignore[no-untyped-call]
+
+    async def _poke(self, order: str) -> Outcome:
+        hook = CheckHook(self.spark_conn_id)
+        try:
+            return await sync_to_async(hook.poke, thread_sensitive=False, executor=_POKES)(Order.from_json(order))
+        except asyncio.CancelledError:
+            threading.Thread(target=hook.on_kill, daemon=True).start()
+            raise

@@ -1,0 +1,124 @@
+"""A repeat poke over Spark Connect, against three trivial queries plus the listing."""
+
+import contextlib
+import os
+import socket
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from airflow_provider_layout.engine.checks import listing
+from airflow_provider_layout.engine.job import Order
+from airflow_provider_layout.model.copartitioning import CoPartitioningRequest
+from airflow_provider_layout.model.requests import Settings
+from airflow_provider_layout.submission.connect import ConnectJob, connected
+from airflow_provider_layout.submission.launch import find_binary
+
+TABLES = ("default.poke_left", "default.poke_right")
+BUCKETS, WRITERS, ROWS = 50, 20, 1_000_000
+WARM_UP, REPEATS = 10, 9
+
+
+def measure(workspace: Path) -> None:
+    """Each contender opens a session of its own, as each poke does."""
+    with _server(workspace / "poke") as url:
+        with connected(url) as spark:
+            for table in TABLES:
+                rows = spark.range(0, ROWS, 1, WRITERS).selectExpr("id", "md5(string(id)) AS payload")
+                rows.write.bucketBy(BUCKETS, "id").saveAsTable(table)
+        started = time.perf_counter()
+        first = _poke(url, {})
+        first_seconds = time.perf_counter() - started
+        assert [layout["files_read"] for layout in first["layouts"]] == [1000, 1000]
+
+        def repeat():
+            assert [layout["files_read"] for layout in _poke(url, first["passed"])["layouts"]] == [0, 0]
+
+        directories = [f"file:{workspace}/poke/warehouse/{table.partition('.')[2]}" for table in TABLES]
+        contenders = {
+            "Repeat poke": repeat,
+            "Three trivial queries": lambda: _trivial(url, lambda spark: None),
+            "The same, plus a listing of names": lambda: _trivial(
+                url, lambda spark: [spark.table(table).inputFiles() for table in TABLES]
+            ),
+            "The same, plus a listing with sizes and times": lambda: _trivial(
+                url, lambda spark: listing.list_files(spark, directories)
+            ),
+        }
+        seconds = {name: [] for name in contenders}
+        for _ in range(WARM_UP + REPEATS):
+            for name, call in contenders.items():
+                started = time.perf_counter()
+                call()
+                seconds[name].append(time.perf_counter() - started)
+
+    medians = {name: statistics.median(times[WARM_UP:]) for name, times in seconds.items()}
+    print(f"\nTwo tables of 1,000 files over Spark Connect, medians of {REPEATS}\n")
+    print("| | Seconds | Repeat poke / this |\n| --- | --- | --- |")
+    for name, value in {"First poke, which reads every row (one run)": first_seconds, **medians}.items():
+        print(f"| {name} | {value:.2f} | {medians['Repeat poke'] / value:.2f} |", flush=True)
+
+
+def _poke(url, passed):
+    request = CoPartitioningRequest.parse({"tables": TABLES, "join_keys": "id", "passed": passed})
+    outcome = ConnectJob(Order(request, Settings()), print).run(url)
+    assert outcome.report, outcome.error
+    assert outcome.report["ok"], outcome.report["summary"]
+    return outcome.report
+
+
+def _trivial(url, then):
+    with connected(url) as spark:
+        for _ in range(3):
+            spark.sql("SELECT 1").collect()
+        then(spark)
+
+
+@contextlib.contextmanager
+def _server(home):
+    home.mkdir()
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    settings = {
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": port,
+        "spark.ui.enabled": "false",
+        "spark.driver.memory": "2g",
+        "spark.sql.catalogImplementation": "hive",
+        "spark.sql.warehouse.dir": home / "warehouse",
+        "spark.hadoop.javax.jdo.option.ConnectionURL": "jdbc:derby:memory:metastore;create=true",
+        "spark.log.level": "WARN",
+    }
+    command = [
+        find_binary("spark-submit", "the benchmark"),
+        *("--master", "local[*]", "--class", "org.apache.spark.sql.connect.service.SparkConnectServer"),
+        *(f"--conf={name}={value}" for name, value in settings.items()),
+        "spark-internal",
+    ]
+    environment = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1"}
+    log = home / "server.log"
+    with (
+        log.open("w") as output,
+        subprocess.Popen(command, cwd=home, env=environment, stdout=output, stderr=output) as server,
+    ):
+        try:
+            while not _listens(port):
+                if server.poll() is not None:
+                    raise RuntimeError(f"The Spark Connect server did not start:\n{log.read_text()[-2000:]}")
+                time.sleep(0.2)
+            yield f"sc://127.0.0.1:{port}"
+        finally:
+            server.terminate()
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as directory:
+        measure(Path(directory))
