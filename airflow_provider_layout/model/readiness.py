@@ -1,0 +1,69 @@
+"""The request and the report of a check that partitions are ready to be read."""
+
+from __future__ import annotations
+
+from dataclasses import MISSING, dataclass
+from datetime import timedelta
+from typing import Any
+
+from airflow_provider_layout.model import values
+from airflow_provider_layout.model.findings import CheckReport
+from airflow_provider_layout.model.names import Spec, is_path
+from airflow_provider_layout.model.reports import plural
+from airflow_provider_layout.model.requests import TableRequest, argument
+
+
+def _registered_table(value: Any) -> str:
+    if is_path(values.table(value)):
+        raise ValueError("only a table in the metastore has registered partitions")
+    return values.table(value)
+
+
+def _file_name(value: Any) -> str:
+    name = values.text(value)
+    if "/" in name or name in (".", "..") or name.lower() in ("true", "false"):
+        raise ValueError(f"{value!r} is not the name of a file, such as _SUCCESS")
+    return name
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckPartitionsRequest(TableRequest):
+    """Check that partitions are registered, hold data and are not mid-swap."""
+
+    operation = "check_partitions"
+    needs_executors = False
+    needs_jvm = False
+
+    table: str = argument(_registered_table, "a table such as db.events", MISSING)
+    partitions: tuple[Spec, ...] = argument(values.partitions, "the partitions, in full or in part", MISSING)
+    success_file: str | None = argument(_file_name, "a file that each partition's directory must hold")
+    min_age: timedelta | None = argument(values.duration, "how long ago each partition must have been written")
+    max_small_files: int | None = argument(values.count, "how many small files each partition may have")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PartitionState:
+    partition: str
+    ready: bool
+    files: int
+    bytes: int
+    small_files: int
+    modified: str | None
+    """When its newest file was written."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckPartitionsReport(CheckReport):
+    operation = "check_partitions"
+
+    table: str
+    partitions_ready: int = 0
+    partitions_unready: int = 0
+    """A spec that matches no registered partition counts as one."""
+    partitions: tuple[PartitionState, ...] = ()
+
+    @property
+    def summary(self) -> str:
+        if not self.ok:
+            return f"{self.table} is not ready: {self._objection()}"
+        return f"{self.table} has {plural(self.partitions_ready, 'partition')} ready."

@@ -1,0 +1,92 @@
+"""Whether a partition, as it was observed, is ready to be read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from airflow_provider_layout.model.compaction import TARGET_FILE_SIZE
+from airflow_provider_layout.model.findings import Finding, Severity
+from airflow_provider_layout.model.readiness import CheckPartitionsRequest, PartitionState
+from airflow_provider_layout.model.reports import format_size, format_time, plural
+from airflow_provider_layout.model.table import Table
+from airflow_provider_layout.planning import placement
+from airflow_provider_layout.planning.files import is_fence
+from airflow_provider_layout.planning.placement import Command, DataFile
+
+SMALL = TARGET_FILE_SIZE // 2
+"""What compaction calls small, by default."""
+
+
+@dataclass(frozen=True)
+class Observed:
+    name: str
+    files: tuple[DataFile, ...]
+    has_rows: bool = False
+    has_success_file: bool = False
+    unreadable: str | None = None
+
+    @property
+    def fenced(self) -> bool:
+        return any(is_fence(file.name) for file in self.files)
+
+    @property
+    def small_files(self) -> int:
+        return sum(file.size < SMALL for file in self.files)
+
+    @property
+    def modified(self) -> float:
+        return max(file.modified_ms for file in self.files) / 1000
+
+
+def unregistered(table: Table, name: str, command: Command) -> Finding:
+    repair = command("repair", table.name)
+    remedy = f"Wait for the job that writes it. If that job writes by path, `{repair}` registers it."
+    return _unready(table, "not_registered", f"{name} is not registered", remedy, repair)
+
+
+def objections(
+    table: Table, partition: Observed, request: CheckPartitionsRequest, now: float, command: Command
+) -> Iterator[Finding]:
+    name = partition.name
+    if partition.fenced:
+        yield from placement.unfinished(table, partition.files, command)
+        return
+    if partition.unreadable:
+        yield placement.unreadable(table, partition.unreadable)
+        return
+    if not partition.has_rows:
+        yield _unready(table, "no_data", f"{name} holds no rows", "Wait for the job that writes it.")
+        return
+    if request.success_file and not partition.has_success_file:
+        remedy = "Wait for the job that writes it. Spark leaves _SUCCESS in the directory that it was told to write."
+        yield _unready(table, "no_success_file", f"{name} has no {request.success_file}", remedy)
+    if request.min_age and (age := now - partition.modified) < request.min_age.total_seconds():
+        remedy = f"Wait another {request.min_age.total_seconds() - age:.0f} s with no write to it."
+        yield _unready(table, "too_recent", f"{name} was written {age:.0f} s ago, within min_age", remedy)
+    if request.max_small_files is not None and partition.small_files > request.max_small_files:
+        compact = command("compact", table.name, "--partitions", name)
+        yield Finding(
+            severity=Severity.SLOW,
+            kind="small_files",
+            table=table.name,
+            cause=f"{name} has {plural(partition.small_files, 'file')} under {format_size(SMALL)},"
+            f" more than max_small_files={request.max_small_files}",
+            remedy=f"Run `{compact}`, which leaves at most one in each bucket.",
+            command=compact,
+        )
+
+
+def state(partition: Observed, ready: bool) -> PartitionState:
+    return PartitionState(
+        partition=partition.name,
+        ready=ready,
+        files=len(partition.files),
+        bytes=sum(file.size for file in partition.files),
+        small_files=partition.small_files,
+        modified=format_time(partition.modified) if partition.files else None,
+    )
+
+
+def _unready(table: Table, kind: str, cause: str, remedy: str, command: str | None = None) -> Finding:
+    return Finding(severity=Severity.UNREADY, kind=kind, table=table.name, cause=cause, remedy=remedy, command=command)

@@ -1,0 +1,90 @@
+"""Whether partitions are ready to be read."""
+
+import os
+import shutil
+import time
+
+import pytest
+
+from airflow_provider_layout.model.errors import InvalidArgument
+from airflow_provider_layout.model.table import REBUCKETING
+from tests.checks.support import kinds
+from tests.support import data_files, make_table, root_of
+
+
+def test_a_directory_is_ready_once_it_is_registered_and_holds_rows(spark, layout, name):
+    assert kinds(layout.check_partitions(name, "p=7")) == ["no_table"]
+    root = make_table(spark, name)
+    spark.table(name).drop("p").limit(0).write.parquet(str(root / "p=7"))
+    assert kinds(layout.check_partitions(name, ["p=0", "p=7"])) == ["not_registered"]
+    spark.sql(f"ALTER TABLE {name} ADD PARTITION (p = 7) PARTITION (p = 8)")
+    assert kinds(layout.check_partitions(name, ["p=7", "p=8"])) == ["no_data"] * 2
+
+    shutil.copy(data_files(root / "p=0")[0], root / "p=7")
+    report = layout.check_partitions(name, [{"P": "07"}])
+
+    assert (report.ok, [(state.partition, state.files) for state in report.partitions]) == (True, [("p=7", 2)])
+
+
+def test_a_partition_is_not_ready_during_a_swap_or_a_rebucket(spark, layout, name):
+    (make_table(spark, name) / "p=1/LAYOUT-SWAP-IN-PROGRESS-c1.parquet").write_text("A swap is under way.")
+    assert [kinds(layout.check_partitions(name, spec)) for spec in ("p=0", "p=1")] == [[], ["swapping"]]
+    spark.sql(f"ALTER TABLE {name} SET TBLPROPERTIES ('{REBUCKETING}' = 'c2')")
+    assert kinds(layout.check_partitions(name, "p=0")) == ["rebucketing"]
+
+
+def test_each_further_condition_holds_it_back_until_it_is_met(spark, layout, name):
+    directory = make_table(spark, name, files=3) / "p=0"
+
+    def check(max_small_files=2):
+        return kinds(
+            layout.check_partitions(name, "p=0", success_file="_SUCCESS", min_age="1h", max_small_files=max_small_files)
+        )
+
+    assert check() == ["no_success_file", "too_recent", "small_files"]
+    (directory / "_SUCCESS").touch()
+    for path in data_files(directory)[1:]:
+        os.utime(path, (0, time.time() - 3700))
+    assert check() == ["too_recent", "small_files"]
+    os.utime(data_files(directory)[0], (0, time.time() - 3700))
+    assert (check(), check(max_small_files=3)) == (["small_files"], [])
+
+
+@pytest.mark.parametrize("using", ["USING parquet", "STORED AS TEXTFILE"])
+def test_values_are_data_and_a_partial_spec_means_all_that_match(spark, layout, name, using, tmp_path):
+    odd = "it's a/b=${x} \\ 100% [*]"
+    spark.sql(f"CREATE TABLE {name} (id INT, d DATE, s STRING) {using} PARTITIONED BY (d, s)")
+    rows = spark.sql("SELECT 1, date'2024-01-01', :odd UNION ALL SELECT 2, null, 'x'", {"odd": "-"})
+    rows.replace("-", odd).write.insertInto(name)
+    specs = [{"d": "2024-01-01", "s": odd}, {"d": None}]
+    assert layout.check_partitions(name, specs).partitions_ready == 2
+
+    spark.sql(f"ALTER TABLE {name} ADD PARTITION (d = '2024-01-01', s = 'y') LOCATION '{tmp_path}/custom'")
+    report = layout.check_partitions(name, "d=2024-01-01")
+    assert (kinds(report), report.partitions_ready, report.partitions_unready) == (["no_data"], 1, 1)
+    (tmp_path / "custom").mkdir(exist_ok=True)
+    shutil.copy(data_files(root_of(spark, name))[0], tmp_path / "custom")
+    assert layout.check_partitions(name, "d=2024-01-01").ok
+
+
+def test_a_table_that_was_never_repaired_has_nothing_registered(spark, layout, name, tmp_path):
+    spark.range(1).write.parquet(str(tmp_path / "p=1"))
+    spark.sql(f"CREATE TABLE {name} USING parquet LOCATION '{tmp_path}'")
+    [finding] = layout.check_partitions(name, "p=1").findings
+    assert (finding.kind, finding.command) == ("not_registered", f"airflow-layout repair {name}")
+
+
+def test_a_wrong_argument_is_refused(spark, layout, name):
+    make_table(spark, name)
+    make_table(spark, f"{name}_flat", partitions=0)
+    for arguments, said in [
+        ({"partitions": []}, "empty"),
+        ({"partitions": {"p": ""}}, "empty"),
+        ({"partitions": "q=1"}, "not a partition column"),
+        ({"partitions": "p=abc"}, "not a value of p"),
+        ({"success_file": "../_SUCCESS"}, "not the name of a file"),
+        ({"table": f"{name}_flat"}, "no partitions"),
+        ({"table": "/data/events"}, "metastore"),
+    ]:
+        with pytest.raises(InvalidArgument, match=said):
+            layout.check_partitions(**{"table": name, "partitions": "p=0"} | arguments)
