@@ -18,7 +18,7 @@ from airflow_provider_layout.submission.launch import find_binary
 
 TABLES = ("default.poke_left", "default.poke_right")
 BUCKETS, WRITERS, ROWS = 50, 20, 1_000_000
-WARM_UP, REPEATS = 10, 9
+WARM_UP, REPEATS = 8, 7
 
 
 def measure(workspace: Path) -> None:

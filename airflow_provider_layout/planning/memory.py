@@ -30,7 +30,7 @@ def recall(memory: Memory, table: Table, files: Iterable[DataFile]) -> dict[Data
 
 
 def remember(memory: Memory, table: Table, listed: Iterable[DataFile], passed: Mapping[DataFile, int]) -> Memory:
-    """The memory, with what it held of each listed directory replaced. The longest unchanged are forgotten first."""
+    """The memory, with what it held of each listed directory replaced. The oldest are forgotten first."""
     salt = _salt(table)
     words: dict[str, list[str]] = {}
     for file in listed:
@@ -38,11 +38,10 @@ def remember(memory: Memory, table: Table, listed: Iterable[DataFile], passed: M
         if file in passed:
             in_directory.append(f"{_file_digest(salt, file)}{passed[file]}")
     entries = {_digest(f"{table.name}\0{directory}"): " ".join(sorted(found)) for directory, found in words.items()}
-    changed = {key: entry for key, entry in entries.items() if memory.get(key) != entry}
     # What is in scope goes last, so that it is never forgotten in favour of what is not.
     others = {key: entry for key, entry in memory.items() if key not in entries}
     kept, room = [], CAPACITY
-    for key, entry in reversed((others | entries if any(changed.values()) else memory | changed).items()):
+    for key, entry in reversed((others | entries).items()):
         if fitting := entry.split()[:room]:
             kept.append((key, " ".join(fitting)))
             room -= len(fitting)

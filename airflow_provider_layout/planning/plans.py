@@ -22,6 +22,8 @@ class JoinPlan:
     shuffles: int
     shuffled: frozenset[int]
     broadcast: frozenset[int]
+    has_broadcast: bool
+    """Of a side, or of anything within one."""
 
 
 @dataclass
@@ -63,7 +65,8 @@ def read_join(explained: str) -> JoinPlan:
                 visit(child, child.sides if joins_sides else sides)
 
     visit(root, root.sides)
-    return JoinPlan(sum(node.is_shuffle for node in root.walk()), frozenset(shuffled), frozenset(broadcast))
+    shuffles = sum(node.is_shuffle for node in root.walk())
+    return JoinPlan(shuffles, frozenset(shuffled), frozenset(broadcast), "Broadcast" in explained)
 
 
 def tables_read(explained: str) -> list[str]:

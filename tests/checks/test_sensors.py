@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import runpy
 import socket
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from airflow_provider_layout.cli.main import main
+from airflow_provider_layout.engine.checks.session import settings
 from airflow_provider_layout.engine.job import Order
 from airflow_provider_layout.hooks.checks import CheckHook, Verdict, judge
 from airflow_provider_layout.model.compaction import CompactRequest
@@ -20,6 +22,7 @@ from airflow_provider_layout.model.requests import Settings
 from airflow_provider_layout.sensors import CoPartitioningSensor
 from airflow_provider_layout.triggers import CheckTrigger
 from tests.checks.support import TOKEN, filled, misplace, of_bucket, spoil_unnoticed
+from tests.doors import ROOT
 from tests.support import make_table
 
 MODES = ["reschedule", "poke", "deferrable"]
@@ -175,6 +178,24 @@ def test_the_command_takes_join_conf_and_keys_for_each_table(shared_spark, bucke
     command = ["check-copartitioning", bucketed(), bucketed(buckets=16), "--join-keys", keys]
     coalesce = ["--join-conf", "spark.sql.bucketing.coalesceBucketsInJoin.enabled=true"]
     assert [main(command), main(command + coalesce), main(command[:3]), main(command[:2] + command[3:])] == [3, 0, 2, 2]
+
+
+def test_the_example_dag_lets_only_a_join_with_no_shuffle_run(shared_spark, run_dag, bucketed, name, monkeypatch):
+    job, said = runpy.run_path(str(ROOT / "dags/jobs/join.py")), []
+
+    def submit(operator, context):
+        with settings(shared_spark, {key: value for key, value in operator.conf.items() if ".sql." in key}):
+            said.append(job["join"](shared_spark, *operator.application_args))
+
+    monkeypatch.setattr("airflow.providers.apache.spark.operators.spark_submit.SparkSubmitOperator.execute", submit)
+    filled(shared_spark, name)
+    states = [
+        run_dag("guarded_join", "dags/guarded_join.py", left=name, right=right, join_keys="a", on_shuffle=choice).state
+        for right, choice in ((bucketed(buckets=6), "fail"), (bucketed(buckets=6), "warn"), (name, "fail"))
+    ]
+
+    assert states == ["failed", "success", "success"]
+    assert [line.partition(": ")[2] for line in said] == ["0 rows, 1 shuffle", "100 rows, 0 shuffles"]
 
 
 def test_by_default_it_frees_its_slot_and_waits_for_hours():

@@ -45,12 +45,12 @@ def check_copartitioning(context: Context, request: CoPartitioningRequest) -> Co
         if missing := tuple(placement.missing_table(name) for name, found in named.items() if not found):
             return dataclasses.replace(report, findings=missing, seconds=context.elapsed())
         inputs = open_inputs(spark, request, [found for name in request.tables if (found := named[name])])
-        plan = plan_join(spark, inputs, NO_BROADCAST)
-        broadcast = plan_join(spark, inputs, {}).broadcast
+        as_job = plan_join(spark, inputs, {})
+        plan = plan_join(spark, inputs, NO_BROADCAST) if as_job.has_broadcast else as_job
         files = _check_files(context, request, inputs)
         findings = [*files.findings, *_shuffle_findings(context, inputs, plan, files.sizes)]
 
-    findings += [_broadcast_note(inputs[side].side.name) for side in sorted(broadcast)]
+    findings += [_broadcast_note(inputs[side].side.name) for side in sorted(as_job.broadcast)]
     findings = [finding for index, finding in enumerate(findings) if finding not in findings[:index]]
     return dataclasses.replace(
         report,
@@ -62,7 +62,7 @@ def check_copartitioning(context: Context, request: CoPartitioningRequest) -> Co
                 table=item.side.name,
                 join_keys=tuple(key.name for key in item.keys),
                 shuffled=side in plan.shuffled,
-                broadcast=side in broadcast,
+                broadcast=side in as_job.broadcast,
             )
             for side, item in enumerate(inputs)
         ),
@@ -131,8 +131,8 @@ def _check_table(
             read = verify_rows(context.spark, source, unknown)
             rows, files_read, strays = known | read.rows, len(read.rows), read.strays
             findings += [placement.unreadable(table, why) for why in read.unreadable]
-            passed = {file: rows[file] for file in rows.keys() - set(strays)}
-            result.passed[name] = memory.remember(result.passed.get(name, {}), table, files, passed)
+            if fresh := {file: rows[file] for file in read.rows.keys() - set(strays)}:
+                result.passed[name] = memory.remember(result.passed.get(name, {}), table, files, known | fresh)
         findings += placement.misplaced(table, files, strays, context.command)
     layout, skew = placement.measure(table, files, rows, request.max_skew)
     result.layouts.append(dataclasses.replace(layout, files_read=files_read))
