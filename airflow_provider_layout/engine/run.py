@@ -9,6 +9,7 @@ from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
+from airflow_provider_layout.engine.buckets import procedure, transition
 from airflow_provider_layout.engine.context import Context, Procedure
 from airflow_provider_layout.engine.operations import (
     check_copartitioning,
@@ -16,6 +17,7 @@ from airflow_provider_layout.engine.operations import (
     compact,
     expire,
     history,
+    rebucket,
     recover,
     restore,
     status,
@@ -30,6 +32,7 @@ _OPERATIONS: dict[str, Callable[[Context, Any], Report]] = {
         compact.compact,
         check_copartitioning.check_copartitioning,
         check_partitions.check_partitions,
+        rebucket.rebucket,
         restore.restore,
         recover.recover,
         expire.expire_backups,
@@ -37,7 +40,7 @@ _OPERATIONS: dict[str, Callable[[Context, Any], Report]] = {
         status.status,
     )
 }
-_PROCEDURES: dict[str, Procedure] = {}
+_PROCEDURES: dict[str, Procedure] = {transition.PROCEDURE: procedure.REBUCKET}
 
 
 def run(spark: SparkSession, request: Request, settings: Settings, task: str | None = None) -> Report:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from airflow_provider_layout.model import changes, compaction, copartitioning, readiness
+from airflow_provider_layout.model import changes, compaction, copartitioning, readiness, rebucketing
 from airflow_provider_layout.model.requests import Request
 
 REQUESTS: dict[str, type[Request]] = {
@@ -11,6 +11,7 @@ REQUESTS: dict[str, type[Request]] = {
         compaction.CompactRequest,
         copartitioning.CoPartitioningRequest,
         readiness.CheckPartitionsRequest,
+        rebucketing.RebucketRequest,
         changes.RestoreRequest,
         changes.RecoverRequest,
         changes.ExpireBackupsRequest,
