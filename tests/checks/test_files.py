@@ -2,10 +2,12 @@
 
 import json
 import os
+import shlex
 import shutil
 
 import pytest
 
+from airflow_provider_layout.cli.main import main
 from airflow_provider_layout.model.copartitioning import CoPartitioningRequest
 from airflow_provider_layout.model.table import REBUCKETING, BucketSpec, Column, Table
 from airflow_provider_layout.planning import memory
@@ -173,3 +175,23 @@ def test_a_full_memory_forgets_the_oldest_directories(monkeypatch):
     for files in days:
         kept = memory.remember(kept, _table(), files, dict.fromkeys(files, 1))
     assert [len(memory.recall(kept, _table(), files)) for files in days] == [0, 2, 2]
+
+
+@pytest.mark.parametrize("fault", ["count", "not_bucketed", "hash_family", "misplaced_rows"])
+def test_the_command_in_a_remedy_mends_what_was_found(shared_spark, layout, name, fault):
+    filled(shared_spark, f"{name}_big", rows=5000)
+    if fault == "misplaced_rows":
+        misplace(filled(shared_spark, name))
+    else:
+        clause = {
+            "count": "USING parquet CLUSTERED BY (a) INTO 6 BUCKETS",
+            "not_bucketed": "USING parquet",
+            "hash_family": "STORED AS PARQUET CLUSTERED BY (a) INTO 4 BUCKETS",
+        }[fault]
+        shared_spark.sql(f"CREATE TABLE {name} (a INT, b INT, p INT) {clause}")
+        append(shared_spark, name)
+    [finding] = objections(layout.check_copartitioning([name, f"{name}_big"], join_keys="a"))
+    words = shlex.split(finding.command)[1:]
+
+    assert (finding.kind, main(words)) == (fault, 0)
+    assert layout.check_copartitioning([words[-1] if "--into" in words else name, f"{name}_big"], join_keys="a").ok
