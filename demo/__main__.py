@@ -6,9 +6,9 @@ Airflow runs their DAGs, then one more Spark shows every result.
 
 import time
 
-from demo import compaction, stage
+from demo import compaction, joins, stage
 
-STEPS = [compaction]
+STEPS = [compaction, joins]
 """Each has `prepare(spark) -> before`, `run()` and `show(spark, before)`."""
 
 

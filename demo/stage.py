@@ -75,8 +75,9 @@ def migrating_airflow():
         sys.exit(f"Airflow could not create its database. See {AIRFLOW_LOG}.")
 
 
-def run_dag(dag_id, **params):
-    """Run a DAG of dags/ to its end, and echo its jobs' progress."""
+def run_dag(dag_id, fails_with=None, **params):
+    """Run a DAG of dags/ to its end. It echoes its jobs' progress, and returns those lines."""
+    echoed, refusal = [], None
     command = ["airflow", "dags", "test", dag_id, "--conf", json.dumps(params)]
     announce(f"Running the DAG: {shlex.join(command)}")
     with (
@@ -86,9 +87,15 @@ def run_dag(dag_id, **params):
         for line in child.stdout:
             log.write(line)
             if PROGRESS in line:
-                print(" ", line.partition(PROGRESS)[2].partition(" [airflow.")[0].rstrip(), flush=True)
-    if child.returncode:
-        sys.exit(f"The DAG {dag_id} failed. See {AIRFLOW_LOG}.")
+                echoed.append(line.partition(PROGRESS)[2].partition(" [airflow.")[0].rstrip())
+                print(" ", echoed[-1], flush=True)
+            elif fails_with and fails_with in line and "AirflowFailException: " in line:
+                refusal = line.partition("AirflowFailException: ")[2].rstrip()
+    if bool(child.returncode) != bool(fails_with) or (fails_with and not refusal):
+        sys.exit(f"The DAG {dag_id} did not end as it should. See {AIRFLOW_LOG}.")
+    if refusal:
+        print(f"  The task failed, as it should: {refusal}", flush=True)
+    return echoed
 
 
 def in_spark(calls):

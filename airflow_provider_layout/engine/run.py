@@ -50,5 +50,5 @@ def run(spark: SparkSession, request: Request, settings: Settings, task: str | N
     try:
         return _OPERATIONS[request.operation](Context(spark, settings, task, _PROCEDURES), request)
     except (OSError, Py4JError, PySparkException) as error:
-        remedy = "No row is lost, and the next run recovers what this one left. Mend the cause and run again."
+        remedy = "No row is lost. Mend the cause and run again."
         raise LayoutError(request.subject, describe(error), remedy) from error
