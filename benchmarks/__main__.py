@@ -2,11 +2,13 @@
 
 import argparse
 import platform
+import subprocess
+import sys
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import compaction, harness, rebucket
+from benchmarks import compaction, harness, poke, rebucket, stores
 
 IN_SHARED_SPARK = {
     "small": compaction.small,
@@ -14,20 +16,42 @@ IN_SHARED_SPARK = {
     "bucketed": compaction.bucketed,
     "rebucket": rebucket.measure,
 }
+# Each of these starts a JVM of its own.
+ON_THEIR_OWN = {
+    "poke": lambda workspace, _: poke.measure(workspace),
+    "stores": stores.measure,
+}
 
 
 def main():
+    known = [*IN_SHARED_SPARK, *ON_THEIR_OWN]
     parser = argparse.ArgumentParser(prog="make bench ARGS=…", description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"any of {', '.join(IN_SHARED_SPARK)}; all by default")
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(known)}; all by default")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - IN_SHARED_SPARK.keys():
+    if unknown := set(arguments.names) - set(known):
         parser.error(f"there is no benchmark {unknown.pop()}")
     versions = ", ".join(f"{name} {version(name)}" for name in ("pyspark", "pyarrow", "duckdb", "deltalake"))
-    print(f"{harness.CORES} cores, {platform.machine()}; {versions}; medians of {arguments.repeats}")
-    with tempfile.TemporaryDirectory() as workspace, harness.local_spark(Path(workspace)) as spark:
-        for name in arguments.names or IN_SHARED_SPARK:
-            IN_SHARED_SPARK[name](spark, Path(workspace), arguments.repeats)
+    print(f"{harness.CORES} cores, {platform.machine()}; {versions}; medians of {arguments.repeats}", flush=True)
+    names = arguments.names or known
+    shared = [name for name in names if name in IN_SHARED_SPARK]
+    for together in filter(None, [shared, *([name] for name in names if name in ON_THEIR_OWN)]):
+        if len(together) == len(names):
+            _run(together, arguments.repeats)
+        else:  # PySpark keeps its first JVM for as long as the process lives.
+            command = [sys.executable, "-m", "benchmarks", *together, f"--repeats={arguments.repeats}"]
+            subprocess.run(command, check=True)
+
+
+def _run(names, repeats):
+    with tempfile.TemporaryDirectory() as directory:
+        workspace = Path(directory)
+        if names[0] in ON_THEIR_OWN:
+            ON_THEIR_OWN[names[0]](workspace, repeats)
+            return
+        with harness.local_spark(workspace) as spark:
+            for name in names:
+                IN_SHARED_SPARK[name](spark, workspace, repeats)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ CORES = os.cpu_count()
 
 
 @contextlib.contextmanager
-def local_spark(workspace):
+def local_spark(workspace, extra=None):
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
     settings = {
         "spark.ui.enabled": "false",
@@ -35,7 +35,12 @@ def local_spark(workspace):
         "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",
         "spark.sql.shuffle.partitions": str(4 * CORES),
     }
-    spark = SparkSession.builder.master(f"local[{CORES}]").config(map=settings).enableHiveSupport().getOrCreate()
+    spark = (
+        SparkSession.builder.master(f"local[{CORES}]")
+        .config(map=settings | (extra or {}))
+        .enableHiveSupport()
+        .getOrCreate()
+    )
     try:
         yield spark
     finally:
