@@ -94,6 +94,8 @@ class HadoopStore(Store):
 
     def stat(self, location: str) -> Entry | None:
         with contextlib.suppress(FileNotFoundError), _os_errors():
+            if not self._fs.exists(self._at(location)):  # PySpark is slow to pass an exception on.
+                return None
             return _entry(next(_STATUS.finditer(self._text(self._fs.getFileStatus(self._at(location))))))
         return None
 

@@ -61,7 +61,7 @@ class S3Store(Store):
         return [(f"{directory}/{path}", entry) for path, entry in found.items()]
 
     def stat(self, location: str) -> Entry | None:
-        if file := self._head(location):
+        if file := self._find(location):
             return _file_entry(file)
         bucket, prefix = self._prefix(location)
         files, _ = bucket.list(prefix, flat=True, limit=1)
@@ -86,7 +86,7 @@ class S3Store(Store):
         bucket, key = self._key(source)
         file, head = bucket.head(key)
         # A copy that is there already is from a move that was cut short.
-        if (existing := self._head(target)) and existing.size != file.size:
+        if (existing := self._find(target)) and existing.size != file.size:
             raise FileExistsError(f"{target} exists")
         if not existing and file.size > _MAX_COPY_BYTES:
             self._rename(source, target)
@@ -156,7 +156,7 @@ class S3Store(Store):
         try:
             bucket.copy(source, file, head, key)
         except ConditionFailed as error:
-            raise (FileExistsError if self._head(target) else FileNotFoundError)(str(error)) from error
+            raise (FileExistsError if self._find(target) else FileNotFoundError)(str(error)) from error
 
     def _copies(self, directory: str) -> dict[str, int]:
         return {location[len(directory) + 1 :]: entry.file.size for location, entry in self.walk(directory)}
@@ -166,11 +166,11 @@ class S3Store(Store):
         if bucket is not self._key(target)[0] or not bucket.fs.rename(path(source), path(target)):
             raise OSError(f"{source} is over 5 GB, and could not be renamed within its bucket")
 
-    def _head(self, location: str) -> File | None:
+    def _find(self, location: str) -> File | None:
         bucket, key = self._key(location)
-        with contextlib.suppress(FileNotFoundError):
-            return bucket.head(key)[0] if key else None
-        return None
+        # A listing, since most keys that are asked for are missing, and PySpark is slow to pass an exception on.
+        found = bucket.list(key, flat=False, limit=1)[0] if key else []
+        return next((file for file in found if file.name == key), None)
 
     def _key(self, location: str) -> tuple[Bucket, str]:
         match = self._pattern.fullmatch(location)

@@ -35,7 +35,7 @@ def _os_errors(location: str) -> Iterator[None]:
         yield
     except Py4JJavaError as error:
         cause = error.java_exception
-        status = cause.statusCode() if "statusCode" in dir(cause) else None
+        status = cause.statusCode() if cause.getClass().getName().startswith(_MODEL) else None
         # A missing bucket is a wrong address, and must never pass for a missing partition.
         missing_bucket = cause.getClass().getSimpleName() == "NoSuchBucketException"
         kind = (
@@ -61,6 +61,12 @@ class Bucket:
         self._conf = self.fs.getConf()
         self._name = self.fs.getBucket()
         self._page = self._conf.getInt("fs.s3a.paging.maximum", 1000)
+        options = jvm.type("org.apache.hadoop.fs.s3a.impl.PutObjectOptions")
+        self._put_options = options.defaultOptions() if "defaultOptions" in dir(options) else options.keepingDirs()
+        override = jvm.type("software.amazon.awssdk.awscore.AwsRequestOverrideConfiguration").builder()
+        self._if_new = override.putHeader("If-None-Match", "*").build()
+        self._identifier = jvm.type(_MODEL + "ObjectIdentifier").builder
+        self._deletes_by_etag = "eTag" in dir(self._identifier())
         self._mapper = jvm.type("com.fasterxml.jackson.databind.ObjectMapper")()
         self._mapper.registerModule(jvm.type("com.fasterxml.jackson.datatype.jsr310.JavaTimeModule")())
         fields = jvm.type("com.fasterxml.jackson.annotation.PropertyAccessor").valueOf("FIELD")
@@ -82,7 +88,7 @@ class Bucket:
                 for item in self._plain(page.contents()):
                     files.append(File(item["key"], item["size"], int(item["lastModified"]) * 10**9, item["eTag"]))
                 prefixes += [item["prefix"] for item in self._plain(page.commonPrefixes())]
-                if not page.isTruncated() or (limit and files):
+                if (limit and (files or prefixes)) or not page.isTruncated():
                     return files, prefixes
                 builder.continuationToken(page.nextContinuationToken())
 
@@ -98,17 +104,17 @@ class Bucket:
             return bytes(self._client.getObjectAsBytes(request).asByteArray())
 
     def put(self, key: str, content: bytes, *, only_if_new: bool) -> None:
-        builder = self._requests.newPutObjectRequestBuilder(key, self._put_options(), len(content), False)
+        builder = self._requests.newPutObjectRequestBuilder(key, self._put_options, len(content), False)
         body = self._jvm.type("software.amazon.awssdk.core.sync.RequestBody").fromBytes(content)
         with _os_errors(f"{self._root}/{key}"):
-            self._client.putObject((self._if_new(builder) if only_if_new else builder).build(), body)
+            self._client.putObject((builder.overrideConfiguration(self._if_new) if only_if_new else builder).build(), body)
 
     def copy(self, source: Bucket, file: File, head: Any, key: str) -> None:
         """Copy a file as it was seen, with its metadata and encryption key, to a key that is free."""
         builder = self._requests.newCopyObjectRequestBuilder(file.name, key, head)
         builder.sourceBucket(source._name).copySourceIfMatch(file.etag)
         with _os_errors(f"{source._root}/{file.name}"):
-            self._client.copyObject(self._if_new(builder).build())
+            self._client.copyObject(builder.overrideConfiguration(self._if_new).build())
 
     def delete(self, etags: Mapping[str, str | None]) -> None:
         """Delete in bulk. A key that has an ETag is spared if it holds something else now, where the store can."""
@@ -138,10 +144,9 @@ class Bucket:
         return ArrowAccess(self._root, "s3", tuple(options.items()))
 
     def _delete_page(self, keys: Sequence[str], etags: Mapping[str, str | None]) -> None:
-        builder = self._jvm.type(_MODEL + "ObjectIdentifier").builder()
-        conditional = "eTag" in dir(builder)
+        builder = self._identifier()
         for attempt in range(_DELETE_ATTEMPTS):
-            objects = [(builder.eTag(etags[key]) if conditional else builder).key(key).build() for key in keys]
+            objects = [(builder.eTag(etags[key]) if self._deletes_by_etag else builder).key(key).build() for key in keys]
             with _os_errors(self._root):
                 answer = self._client.deleteObjects(self._requests.newBulkDeleteRequestBuilder(objects).build())
             # The client retries a request that fails, but not the keys that fail within one.
@@ -151,14 +156,6 @@ class Bucket:
             keys = [error["key"] for error in errors]
             time.sleep(0.1 * 2**attempt)
         raise OSError(f"{self._root}/{errors[0]['key']} was not deleted: {errors[0]['code']}")
-
-    def _if_new(self, builder: Any) -> Any:
-        override = self._jvm.type("software.amazon.awssdk.awscore.AwsRequestOverrideConfiguration").builder()
-        return builder.overrideConfiguration(override.putHeader("If-None-Match", "*").build())
-
-    def _put_options(self) -> Any:
-        options = self._jvm.type("org.apache.hadoop.fs.s3a.impl.PutObjectOptions")
-        return options.defaultOptions() if "defaultOptions" in dir(options) else options.keepingDirs()
 
     def _plain(self, items: Any) -> Any:
         return json.loads(self._mapper.writeValueAsString(items))

@@ -27,6 +27,8 @@ def relay(s3_relay):
 def spark(tmp_path_factory, s3, s3_relay):
     settings = dataclasses.replace(s3, endpoint=s3_relay.endpoint).spark_conf | {
         "spark.driver.extraClassPath": os.pathsep.join(map(str, fetch.s3a_jars())),
+        # SeaweedFS lists a deleted directory for a while, and the first algorithm trips over the last job's.
+        "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version": "2",
         "spark.hadoop.fs.s3a.paging.maximum": "5",
     }
     with spark_session(tmp_path_factory, settings) as session:
