@@ -10,6 +10,7 @@ from pyspark.sql import SparkSession
 
 from airflow_provider_layout.engine.run import run
 from airflow_provider_layout.model import changes, compaction
+from airflow_provider_layout.model import partitions as parts
 from airflow_provider_layout.model.reports import Report
 from airflow_provider_layout.model.requests import Request, Settings
 
@@ -55,6 +56,39 @@ class Layout:
     ) -> changes.RestoreReport:
         """Undo a change from its backup. Files added since are kept."""
         return cast("changes.RestoreReport", self.run(changes.RestoreRequest.parse(locals())))
+
+    def repair(
+        self,
+        table: str,
+        *,
+        action: str = "add",
+        where: str | None = None,
+        max_drops: int | str | None = None,
+        dry_run: bool | str = False,
+    ) -> parts.RepairReport:
+        """Make the metastore's partitions agree with the table's directories."""
+        return cast("parts.RepairReport", self.run(parts.RepairRequest.parse(locals())))
+
+    def add_partitions(
+        self, table: str, partitions: Partitions, *, location: str | None = None, dry_run: bool | str = False
+    ) -> parts.AddPartitionsReport:
+        """Register partitions."""
+        return cast("parts.AddPartitionsReport", self.run(parts.AddPartitionsRequest.parse(locals())))
+
+    def drop_partitions(
+        self,
+        table: str,
+        *,
+        partitions: Partitions | None = None,
+        where: str | None = None,
+        older_than: Duration | None = None,
+        date_from: str | None = None,
+        delete_data: bool | str = False,
+        max_drops: int | str | None = None,
+        dry_run: bool | str = False,
+    ) -> parts.DropPartitionsReport:
+        """Drop partitions by spec, by predicate or by age. `restore` undoes it."""
+        return cast("parts.DropPartitionsReport", self.run(parts.DropPartitionsRequest.parse(locals())))
 
     def recover(self, table: str, *, dry_run: bool | str = False) -> changes.RecoverReport:
         """Finish or roll back whatever a dead run left, and lift its fences."""

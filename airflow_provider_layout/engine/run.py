@@ -10,8 +10,19 @@ from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
+from airflow_provider_layout.engine import partition_changes
 from airflow_provider_layout.engine.context import Context, Procedure
-from airflow_provider_layout.engine.operations import compact, expire, history, recover, restore, status
+from airflow_provider_layout.engine.operations import (
+    add_partitions,
+    compact,
+    drop_partitions,
+    expire,
+    history,
+    recover,
+    repair,
+    restore,
+    status,
+)
 from airflow_provider_layout.model.errors import LayoutError, Refused, describe
 from airflow_provider_layout.model.reports import Report
 from airflow_provider_layout.model.requests import Request, Settings
@@ -23,13 +34,16 @@ _OPERATIONS: dict[str, Callable[[Context, Any], Report]] = {
     for operation in (
         compact.compact,
         restore.restore,
+        repair.repair,
+        add_partitions.add_partitions,
+        drop_partitions.drop_partitions,
         recover.recover,
         expire.expire_backups,
         history.history,
         status.status,
     )
 }
-_PROCEDURES: dict[str, Procedure] = {}
+_PROCEDURES: dict[str, Procedure] = {**partition_changes.PROCEDURES}
 
 
 def run(spark: SparkSession, request: Request, settings: Settings, task: str | None = None) -> Report:

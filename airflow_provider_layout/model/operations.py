@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from airflow_provider_layout.model import changes, compaction
+from airflow_provider_layout.model import changes, compaction, partitions
 from airflow_provider_layout.model.requests import Request
 
 REQUESTS: dict[str, type[Request]] = {
@@ -10,6 +10,9 @@ REQUESTS: dict[str, type[Request]] = {
     for request in (
         compaction.CompactRequest,
         changes.RestoreRequest,
+        partitions.RepairRequest,
+        partitions.AddPartitionsRequest,
+        partitions.DropPartitionsRequest,
         changes.RecoverRequest,
         changes.ExpireBackupsRequest,
         changes.HistoryRequest,

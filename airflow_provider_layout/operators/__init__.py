@@ -2,5 +2,18 @@
 
 from airflow_provider_layout.operators.changes import ExpireBackupsOperator, RecoverTableOperator, RestoreTableOperator
 from airflow_provider_layout.operators.compaction import CompactTableOperator
+from airflow_provider_layout.operators.partitions import (
+    AddPartitionsOperator,
+    DropPartitionsOperator,
+    MsckRepairOperator,
+)
 
-__all__ = ["CompactTableOperator", "ExpireBackupsOperator", "RecoverTableOperator", "RestoreTableOperator"]
+__all__ = [
+    "AddPartitionsOperator",
+    "CompactTableOperator",
+    "DropPartitionsOperator",
+    "ExpireBackupsOperator",
+    "MsckRepairOperator",
+    "RecoverTableOperator",
+    "RestoreTableOperator",
+]
