@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+from urllib.parse import quote as percent_encode
 from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
@@ -17,7 +18,8 @@ from airflow_provider_layout.model.table import BucketSpec, Column, Partition, T
 from airflow_provider_layout.planning.formats import format_of
 
 # Fetching one partition by its spec takes about as long as this many in a list of all.
-_SINGLE_FETCH_COST = 15
+_SINGLE_FETCH_COST = 50
+_STATISTICS = "spark.sql.statistics."
 
 
 class Catalog:
@@ -74,12 +76,63 @@ class Catalog:
 
     def partitions(self, table: Table, specs: Sequence[Spec], among: int) -> list[Partition]:
         """Those of `specs` that exist, of the `among` that the table has."""
-        one_by_one = len(specs) * _SINGLE_FETCH_COST < among
+        return [self.partition(table, record) for record in self.records(table, specs, among)]
+
+    def records(self, table: Table, specs: Sequence[Spec], among: int) -> list[Record]:
+        """As `partitions`, with all that the metastore says of each."""
+        if not specs:
+            return []
         database, name = split_name(table.name)
-        records = self.jvm.partitions(database, name, [*map(stored_spec, specs)] if one_by_one else None)
-        wanted = {tuple(spec.values()) for spec in specs}
-        found = (self.partition(table, record) for record in records)
-        return [partition for partition in found if tuple(partition.spec.values()) in wanted]
+        stored = [*map(stored_spec, specs)]
+        if len(specs) * _SINGLE_FETCH_COST < among:
+            return self.jvm.partitions(database, name, stored)
+        wanted = {frozenset(spec.items()) for spec in stored}
+        return [record for record in self.jvm.partitions(database, name) if frozenset(record["spec"].items()) in wanted]
+
+    def all_partitions(self, table: Table) -> list[Partition]:
+        database, name = split_name(table.name)
+        return [self.partition(table, record) for record in self.jvm.partitions(database, name)]
+
+    def register(self, table: Table, partitions: Sequence[tuple[Spec, str, Mapping[str, str]]]) -> None:
+        """Add each spec that does not exist, with its location and parameters."""
+        database, name = split_name(table.name)
+        records = [
+            {"spec": stored_spec(spec), "storage": {"locationUri": _uri(location)}, "parameters": dict(parameters)}
+            for spec, location, parameters in partitions
+        ]
+        self.jvm.create_partitions(database, name, records)
+
+    def reinstate(self, table: Table, records: Sequence[Record], among: int) -> None:
+        """Register partitions as `records` described them. One that is now registered elsewhere is left so."""
+        if not records:
+            return
+        database, name = split_name(table.name)
+        self.jvm.create_partitions(database, name, records)
+        wanted = {self.partition(table, record).name: record for record in records}
+        altered = []
+        for now in self.records(table, [self.partition(table, record).spec for record in records], among):
+            then = wanted[self.partition(table, now).name]
+            # Only altering sets a partition's own format and creation time, but it clears Hive's bucket columns.
+            worth_it = now["storage"] != then["storage"] or not (table.hive_serde and table.buckets)
+            if worth_it and now["storage"]["locationUri"] == then["storage"]["locationUri"]:
+                altered.append(then)
+        if altered:
+            self.jvm.alter_partitions(database, name, altered)
+
+    def unregister(self, table: Table, spec: Spec) -> None:
+        """Drop a partition from the metastore alone."""
+        database, name = split_name(table.name)
+        self.jvm.drop_partition(database, name, stored_spec(spec))
+
+    def has_statistics(self, table: Table) -> bool:
+        return any(key.startswith(_STATISTICS) for key in self.jvm.table_parameters(*split_name(table.name)))
+
+    def forget_statistics(self, table: Table) -> None:
+        """As Spark's ADD and DROP PARTITION do: without statistics it plans safely, and with stale ones it may not."""
+        database, name = split_name(table.name)
+        self.jvm.edit_table_parameters(
+            database, name, lambda found: {k: v for k, v in found.items() if not k.startswith(_STATISTICS)}
+        )
 
     def partition(self, table: Table, record: Record) -> Partition:
         values = {column.name: record["spec"][column.name.lower()] for column in table.partition_columns}
@@ -105,6 +158,11 @@ class Catalog:
 def stored_spec(spec: Spec) -> dict[str, str]:
     """A spec as the metastore spells it."""
     return {column.lower(): NULL_PARTITION if value is None else value for column, value in spec.items()}
+
+
+def _uri(location: str) -> str:
+    authority = match[0] if (match := re.match(r"[^/]*//[^/]*", location)) else ""
+    return authority + percent_encode(location[len(authority) :], safe="/:=")
 
 
 def _column(field: dict[str, Any]) -> Column:

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any
 
 from py4j.java_gateway import JavaClass
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 Record = dict[str, Any]
+
+_PARTITION_LIST = "java.util.ArrayList<org.apache.spark.sql.catalyst.catalog.CatalogTablePartition>"
 
 
 class Jvm:
@@ -33,6 +38,25 @@ class Jvm:
         for key, value in settings.items():
             copy.conf.set(key, value)
         return copy
+
+    def relax(self, where: str, unknown: Collection[str]) -> str | None:
+        """A predicate that reads none of the `unknown` columns and holds wherever `where` does, if there is one."""
+        parser = self._session.sessionState().sqlParser()
+
+        def relaxed(node: Any) -> str | None:
+            if (kind := node.nodeName()) in ("And", "Or"):
+                left, right = relaxed(node.left()), relaxed(node.right())
+                if left and right:
+                    return f"({left}) {kind} ({right})"
+                return (left or right) if kind == "And" else None
+            read = {name.strip("'`").lower() for name in node.references().mkString("/").split("/")}
+            if read.isdisjoint(name.lower() for name in unknown):
+                with contextlib.suppress(PySparkException):
+                    # Not every expression prints as SQL that means the same.
+                    return str(node.sql()) if parser.parseExpression(node.sql()).equals(node) else None
+            return None
+
+        return relaxed(parser.parseExpression(where))
 
     # The metastore. Its lists cross py4j as one JSON text, since each call on a Java object is a round trip.
 
@@ -63,6 +87,22 @@ class Jvm:
     def partitions(self, database: str, name: str, specs: Sequence[Mapping[str, str]] | None = None) -> list[Record]:
         """All partitions, or those of `specs` that exist. Keys are in lower case."""
         return list(self._plain(self._partitions(database, name, specs)))
+
+    def create_partitions(self, database: str, name: str, records: Sequence[Record]) -> None:
+        """Register those that do not exist. Of a record's storage, only the location is taken."""
+        self._client.createPartitions(self._client.getTable(database, name), self._from_records(records), True)
+
+    def alter_partitions(self, database: str, name: str, records: Sequence[Record]) -> None:
+        self._client.alterPartitions(database, name, self._from_records(records))
+
+    def drop_partition(self, database: str, name: str, spec: Mapping[str, str]) -> None:
+        """Unregister one partition, if it exists, and leave its files. `spec` is in the order of the columns."""
+        # Spark's client looks a spec up as a pattern, so that dropping v=1.0 also drops v=100.
+        try:
+            self._call_hive("dropPartition", database, name, list(spec.values()), False)
+        except Py4JJavaError:
+            if self.partitions(database, name, [spec]):
+                raise
 
     def table_parameters(self, database: str, name: str) -> dict[str, str]:
         """The table's parameters as the metastore holds them, Spark's own among them."""
@@ -95,6 +135,29 @@ class Jvm:
         found = (self._client.getPartitionOption(table, self._map(spec)) for spec in specs)
         return self._seq([option.get() for option in found if option.isDefined()])
 
+    def _from_records(self, records: Sequence[Record]) -> Any:
+        mapper = _scala_mapper(self._gateway)
+        kind = mapper.getTypeFactory().constructFromCanonical(_PARTITION_LIST)
+        # Spark derives `stats` from the parameters.
+        return self._to_seq(mapper.readValue(json.dumps([record | {"stats": None} for record in records]), kind))
+
+    def _call_hive(self, method: str, *arguments: Any) -> None:
+        """Call Hive's own client, under the lock and the class loader that Spark uses it with."""
+        array = self.type("java.util.ArrayList")(list(arguments)).toArray()
+        call = self.type("java.beans.Statement")(self._client.clientLoader().cachedHive(), method, array)
+        # `withHiveState` takes a Scala function, and one written in Python would need py4j's callback server.
+        self._client.withHiveState(self._as_function(self._execute.bindTo(call)))
+
+    def _as_function(self, handle: Any) -> Any:
+        interface = self.type("java.lang.Class").forName("scala.Function0")
+        return self.type("java.lang.invoke.MethodHandleProxies").asInterfaceInstance(interface, handle)
+
+    @cached_property
+    def _execute(self) -> Any:
+        kind = self.type("java.lang.Class")
+        method = kind.forName("java.beans.Statement").getMethod("execute", self._gateway.new_array(kind, 0))
+        return self.type("java.lang.invoke.MethodHandles").publicLookup().unreflect(method)
+
     @cached_property
     def _catalog(self) -> Any:
         return self._session.sharedState().externalCatalog()
@@ -114,7 +177,10 @@ class Jvm:
         return self.type("org.apache.spark.api.python.PythonUtils").toScalaMap(dict(items))
 
     def _seq(self, items: Sequence[Any]) -> Any:
-        return self.type("org.apache.spark.api.python.PythonUtils").toSeq(list(items))
+        return self._to_seq(list(items))
+
+    def _to_seq(self, items: Any) -> Any:
+        return self.type("org.apache.spark.api.python.PythonUtils").toSeq(items)
 
 
 @cache

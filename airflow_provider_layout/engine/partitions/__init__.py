@@ -1,0 +1,1 @@
+"""The parts that repair, add_partitions, drop_partitions and their undoing share."""

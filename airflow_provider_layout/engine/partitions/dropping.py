@@ -1,0 +1,250 @@
+"""The commit of a drop.
+
+The concurrency contract, for each batch:
+
+1. Journal the partitions, as the metastore and their directories have them (`drop`).
+2. Fence each directory whose files are to move, wait out listings, and check that nobody has written or is writing.
+3. Drop them from the metastore. This is what decides: recovery keeps whatever is still registered.
+4. Journal which are gone (`dropped`). No file has moved before this.
+5. Move the files to the backup, and journal what it holds (`emptied`).
+6. Wait out listings, lift the fences, and remove the directories (`cleared`).
+
+So a reader finds a partition whole, fenced or absent. A writer that registers it again, or overwrites it, keeps what it
+wrote. A file that only lands in the directory goes to the backup, for as long as the fence is up.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from airflow_provider_layout.engine.commit.journal import ALTERED, Change
+from airflow_provider_layout.engine.commit.workspace import Workspace
+from airflow_provider_layout.engine.commit.writers import Writers
+from airflow_provider_layout.engine.partitions.porter import Porter, files_of, tree, wait_out_listings
+from airflow_provider_layout.engine.partitions.registry import Registry
+from airflow_provider_layout.model.errors import describe
+from airflow_provider_layout.model.journal import Mark
+from airflow_provider_layout.model.partition_journal import PROCEDURE, Names, Parcel, Parcels
+from airflow_provider_layout.model.reports import Note
+from airflow_provider_layout.model.table import Partition
+from airflow_provider_layout.planning import drops, files
+
+log = logging.getLogger(__name__)
+
+# The metastore drops one partition at a time, and the whole batch is fenced meanwhile.
+BATCH = 50
+
+Check = Callable[[Partition], str | None]
+
+
+@dataclass
+class Tally:
+    done: list[Parcel] = field(default_factory=list)
+    skipped: list[Note] = field(default_factory=list)
+    failed: list[Note] = field(default_factory=list)
+    left_alone: list[Note] = field(default_factory=list)
+
+
+def drop(
+    workspace: Workspace,
+    partitions: Sequence[Partition],
+    *,
+    reason_to_keep_files: Check,
+    objection: Check = lambda _: None,
+    dry_run: bool,
+) -> Tally:
+    """`objection` is asked at the last moment, and calls off one partition's drop."""
+    tally, registry = Tally(), Registry(workspace.target)
+    for start in range(0, len(partitions), BATCH):
+        workspace.target.reopened()
+        planned = {partition.name: partition for partition in partitions[start : start + BATCH]}
+        writers, parcels, kept = Writers(workspace.work.store, workspace.work.root), [], {}
+        current = {parcel.name: parcel for parcel in registry.parcels([found.spec for found in planned.values()])}
+        for name, partition in planned.items():
+            parcel = current.get(name)
+            try:
+                if parcel is None or parcel.directory != partition.location:
+                    tally.skipped.append(Note(name, "it was dropped or moved meanwhile"))
+                elif reason := _busy(workspace, parcel, writers) or objection(partition):
+                    tally.skipped.append(Note(name, reason))
+                else:
+                    parcel, kept[name] = _pack(workspace, parcel, reason_to_keep_files(partition), dry_run=dry_run)
+                    parcels.append(parcel)
+            except OSError as error:
+                tally.failed.append(Note(name, describe(error)))
+        if parcels and not dry_run:
+            log.info("Dropping partitions: %d of %d done", start, len(partitions))
+            parcels = _commit(workspace, registry, parcels, objection, tally)
+        tally.done += parcels
+        tally.left_alone += [Note(parcel.name, reason) for parcel in parcels if (reason := kept[parcel.name])]
+    return tally
+
+
+def _busy(workspace: Workspace, parcel: Parcel, writers: Writers) -> str | None:
+    store = workspace.work.store
+    entries = store.list_if_there(parcel.directory) if store.holds(parcel.directory) else ()
+    if fence := next((e.name for e in entries if files.is_fence(e.name) and e.name not in parcel.fences), None):
+        return f"another run has fenced it; {parcel.directory}/{fence} says how to recover it"
+    staging = writers.writing_to(parcel.directory, entries)
+    return staging and f"it is being written ({staging})"
+
+
+def _pack(workspace: Workspace, parcel: Parcel, keep: str | None, *, dry_run: bool) -> tuple[Parcel, str | None]:
+    """The parcel with the files that are to move, or why they stay."""
+    work, directory = workspace.work, parcel.directory
+    if not work.store.holds(directory):
+        return parcel, keep or "its location is on another file system than the backup"
+    if work.store.stat(directory) is None:
+        return parcel, None
+    if keep:
+        return parcel, keep
+    entries, obstacle = tree(work.store, directory), work.obstacle(directory)
+    if keep := drops.reason_to_keep_tree(entries) or (obstacle and f"its files cannot be backed up: {obstacle}"):
+        return parcel, keep
+    parcel = dataclasses.replace(parcel, files=tuple(files_of(entries).values()))
+    if dry_run:
+        return parcel, None
+    change = workspace.begin(PROCEDURE)
+    backup = work.place(work.backup(change.id), workspace.next_swap(directory)[0], directory)
+    fences = drops.fence_names(change.id, parcel.partition.format or str(workspace.target.table.format), entries)
+    return dataclasses.replace(parcel, backup=backup, fences=fences), None
+
+
+def _commit(
+    workspace: Workspace, registry: Registry, parcels: Sequence[Parcel], objection: Check, tally: Tally
+) -> list[Parcel]:
+    change, target = workspace.begin(PROCEDURE), workspace.target
+    number = len(change.numbers("drop")) + 1
+    change.write(f"{number}.drop", Parcels(tuple(parcels)))
+    workspace.work.make(workspace.work.staging(change.id))
+
+    def passing(candidates: Sequence[Parcel], step: Callable[[Parcel], str | None]) -> list[Parcel]:
+        workspace.lease.check()
+        passed = []
+        for parcel in candidates:
+            try:
+                if reason := step(parcel):
+                    tally.skipped.append(Note(parcel.name, reason))
+                else:
+                    passed.append(parcel)
+            except OSError as error:
+                tally.failed.append(Note(parcel.name, describe(error)))
+        return passed
+
+    def fence(parcel: Parcel) -> str | None:
+        try:
+            if parcel.backup:
+                Porter(workspace, change.id, parcel).fence()
+        except FileNotFoundError:
+            return "it was overwritten or dropped meanwhile"
+        return None
+
+    def check(parcel: Parcel) -> str | None:
+        if parcel.backup:
+            porter = Porter(workspace, change.id, parcel)
+            present = porter.present()
+            if not porter.is_fenced(present) or any(present.get(file.name) != file for file in parcel.files):
+                return "it was overwritten or dropped meanwhile"
+        return _busy(workspace, parcel, writers) or objection(parcel.partition)
+
+    started = time.monotonic()
+    fenced = passing(parcels, fence)
+    wait_out_listings(fenced)
+    writers = Writers(workspace.work.store, workspace.work.root)
+    going = passing(fenced, check)
+    if going and not change.has(ALTERED):
+        change.write(ALTERED, Mark())
+    for parcel in going:
+        workspace.lease.check()
+        target.catalog.unregister(target.table, parcel.partition.spec)
+    change.write(f"{number}.dropped", Names(tuple(parcel.name for parcel in going)))
+    done = settle(workspace, change, number, registry)
+    if any(parcel.backup for parcel in parcels):
+        workspace.fenced_seconds = max(workspace.fenced_seconds, time.monotonic() - started)
+
+    names = {parcel.name for parcel in done}
+    tally.skipped += [Note(p.name, "it was overwritten meanwhile") for p in going if p.name not in names]
+    for parcel in done:
+        if parcel.backup and any(map(drops.is_visible, Porter(workspace, change.id, parcel).present())):
+            tally.left_alone.append(Note(parcel.name, "another writer has put files there since"))
+    return done
+
+
+def settle(workspace: Workspace, change: Change, number: int, registry: Registry | None) -> list[Parcel]:
+    """Steps 4 to 6, for the run itself and for whoever recovers it. `registry` is None once the table is gone."""
+    parcels = change.read(f"{number}.drop", Parcels).parcels
+    decided = change.find(f"{number}.dropped", Names)
+    if decided is None:
+        kept = _registered(registry, parcels) if registry else {parcel.name for parcel in parcels}
+        decided = change.write(f"{number}.dropped", Names(tuple(p.name for p in parcels if p.name not in kept)))
+    result = change.find(f"{number}.emptied", Parcels)
+    if result is None:
+        emptied = _empty(workspace, change, [parcel for parcel in parcels if parcel.name in decided.names], registry)
+        result = change.write(f"{number}.emptied", Parcels(tuple(emptied)))
+    wait_out_listings(parcels)
+    for parcel in parcels:
+        if parcel.backup:
+            Porter(workspace, change.id, parcel).lift()
+    emptied = [parcel for parcel in result.parcels if parcel.backup]
+    again = _registered(registry, emptied)
+    for parcel in emptied:
+        if parcel.name not in again:
+            Porter(workspace, change.id, parcel).remove_directory()
+    change.write(f"{number}.cleared", Mark())
+    return list(result.parcels)
+
+
+def _empty(workspace: Workspace, change: Change, parcels: Sequence[Parcel], registry: Registry | None) -> list[Parcel]:
+    """Those that stay dropped, each with what its backup holds."""
+    moving = [(parcel, Porter(workspace, change.id, parcel)) for parcel in parcels if parcel.backup]
+    again = _registered(registry, [parcel for parcel, _ in moving])
+    for parcel, porter in moving:
+        workspace.lease.check()
+        _move_out(workspace, change, parcel, porter, with_latecomers=parcel.name not in again)
+
+    again = _registered(registry, [parcel for parcel, _ in moving])
+    outcome = {parcel.name: parcel for parcel in parcels}
+    for parcel, porter in moving:
+        old, present = {file.name: file for file in parcel.files}, porter.present()
+        foreign = {path for path, file in porter.backed_up().items() if old.get(path) != file}
+        if not porter.is_fenced(present):
+            # An overwrite that reuses names can slip its own file under a move.
+            porter.carry_in(foreign & old.keys())
+        elif parcel.name in again:
+            porter.carry_in(foreign)
+        present, backed_up = porter.present(), porter.backed_up()
+        if left := next((path for path, file in old.items() if present.get(path) == file), None):
+            raise OSError(f"{parcel.directory}/{left} did not move to {parcel.backup}")
+        outcome[parcel.name] = dataclasses.replace(parcel, files=tuple(backed_up.values()))
+        if registry and not porter.is_fenced(present) and any(map(drops.is_visible, present)):
+            # The writer may have found the partition still registered, and so not have added it.
+            if parcel.name not in again:
+                record = parcel.record | {"parameters": drops.without_statistics(parcel.record["parameters"])}
+                registry.reinstate([dataclasses.replace(parcel, record=record)])
+            del outcome[parcel.name]
+    return list(outcome.values())
+
+
+def _move_out(workspace: Workspace, change: Change, parcel: Parcel, porter: Porter, *, with_latecomers: bool) -> None:
+    present = porter.present()
+    old = [file.name for file in parcel.files if present.get(file.name) == file]
+    if not porter.is_fenced(present):
+        if not any(map(drops.is_visible, old)):
+            porter.carry_out(old)
+            return
+        # Someone deleted the fence. Old files survive, so nobody has overwritten the partition.
+        workspace.work.make(workspace.work.staging(change.id))
+        porter.fence()
+        wait_out_listings([parcel])
+    porter.carry_out(old)
+    if with_latecomers and porter.is_fenced(present := porter.present()):
+        # What is hidden may be a writer's unfinished work.
+        porter.carry_out([path for path in present if drops.is_visible(path) or path == "_SUCCESS"])
+
+
+def _registered(registry: Registry | None, parcels: Sequence[Parcel]) -> set[str]:
+    return registry.among([parcel.partition.spec for parcel in parcels]) if registry else set()

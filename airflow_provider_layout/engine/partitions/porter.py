@@ -1,0 +1,139 @@
+"""Carries one partition's files between its directory and the backup. Each step can be repeated."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import time
+import uuid
+from collections.abc import Collection, Iterable, Sequence
+
+from airflow_provider_layout.engine.commit import batch
+from airflow_provider_layout.engine.commit.workspace import Workspace
+from airflow_provider_layout.engine.storage import Store
+from airflow_provider_layout.model.partition_journal import Parcel
+from airflow_provider_layout.model.table import Entry, File, is_within, parent
+from airflow_provider_layout.planning.drops import is_visible
+
+_FENCE_TEXT = """\
+This is not a data file. airflow-provider-layout is dropping or restoring this partition, and this fence makes readers
+fail rather than read a part of it. It is normally gone within seconds. Do not delete it.
+
+Change:  {change}
+Journal: {journal}
+
+If it stays, the run has died. The next run mends that, or run:
+
+    {command}
+"""
+_LISTING_SECONDS_PER_FILE = 0.00005
+
+
+def tree(store: Store, directory: str) -> dict[str, Entry]:
+    """Everything below a directory, by its path there. A missing directory is an empty one."""
+    return {location[len(directory) + 1 :]: entry for location, entry in store.walk(directory)}
+
+
+def files_of(entries: dict[str, Entry]) -> dict[str, File]:
+    return {path: dataclasses.replace(e.file, name=path) for path, e in entries.items() if not e.is_directory}
+
+
+def wait_out_listings(parcels: Sequence[Parcel]) -> None:
+    if fenced := [len(parcel.files) for parcel in parcels if parcel.backup]:
+        time.sleep(batch.LISTING_SECONDS + max(fenced) * _LISTING_SECONDS_PER_FILE)
+
+
+class Porter:
+    def __init__(self, workspace: Workspace, change_id: str, parcel: Parcel) -> None:
+        assert parcel.backup
+        self._workspace = workspace
+        self._work = workspace.work
+        self._store = workspace.work.store
+        self._change_id = change_id
+        self._fences = parcel.fences
+        self._directory = parcel.directory
+        self._backup = parcel.backup
+        self._emptied = {below[1:] for below in _subdirectories(file.name for file in parcel.files)}
+
+    def present(self) -> dict[str, File]:
+        return files_of(tree(self._store, self._directory))
+
+    def backed_up(self) -> dict[str, File]:
+        return files_of(tree(self._store, self._backup))
+
+    def is_fenced(self, present: Collection[str]) -> bool:
+        return all(fence in present for fence in self._fences)
+
+    def fence(self) -> None:
+        """Fences come through staging, whose deletion by recovery stops a paused run from putting one up late."""
+        command = self._workspace.command("recover")
+        text = _FENCE_TEXT.format(change=self._change_id, journal=self._work.journal, command=command)
+        for fence in self._fences:
+            draft = f"{self._work.staging(self._change_id)}/{uuid.uuid4().hex}"
+            self._store.create(draft, text.encode())
+            with contextlib.suppress(FileExistsError):
+                self._store.move(draft, f"{self._directory}/{fence}")
+        self._store.sync(self._directory)
+
+    def lift(self) -> None:
+        for fence in self._fences:
+            self._store.delete(f"{self._directory}/{fence}")
+        self._store.sync(self._directory)
+
+    def carry_out(self, paths: Collection[str]) -> None:
+        # Even when empty, the backup's directory is what remembers the partition's owner and mode.
+        for below in {"", *_subdirectories(paths)}:
+            self._work.make(self._backup + below, self._directory + below)
+        self._carry(paths, self._directory, self._backup)
+
+    def carry_in(self, paths: Collection[str]) -> None:
+        """It never makes the partition's own directory, which an overwrite may just have deleted."""
+        with contextlib.suppress(FileNotFoundError):
+            for below in _subdirectories(paths):
+                self._store.make_directory(self._directory + below, like=self._backup + below)
+        self._carry(paths, self._backup, self._directory)
+
+    def make_directory(self) -> None:
+        """Make the partition's directory, and those above it, as the backup remembers them."""
+
+        def make(directory: str, like: str) -> None:
+            if directory != self._store.root and self._store.stat(directory) is None:
+                mirrored = is_within(parent(directory), self._work.root)
+                make(parent(directory), parent(like) if mirrored else self._work.location)
+                self._store.make_directory(directory, like if self._store.stat(like) else self._work.location)
+
+        make(self._directory, self._backup)
+
+    def remove_directory(self) -> None:
+        """Remove the directory and the levels above it, as far as they are empty, or a repair would register it."""
+        self._remove_if_empty(self._directory)
+        above = parent(self._directory)
+        while is_within(parent(above), self._work.root) and self._store.remove_if_empty(above):
+            above = parent(above)
+
+    def remove_backup(self) -> None:
+        """Once it is gone, a paused drop cannot move a restored file out again."""
+        self._remove_if_empty(self._backup)
+
+    def _remove_if_empty(self, directory: str) -> None:
+        for path, entry in sorted(tree(self._store, directory).items(), reverse=True):
+            # A job that has only just started has an empty staging directory, which is hidden.
+            if entry.is_directory and not entry.is_link and (is_visible(path) or path in self._emptied):
+                self._store.remove_if_empty(f"{directory}/{path}")
+        self._store.remove_if_empty(directory)
+
+    def _carry(self, paths: Collection[str], source: str, target: str) -> None:
+        def move(path: str) -> None:
+            # Another writer took the file or its name, and wins. The caller looks at the outcome.
+            with contextlib.suppress(FileNotFoundError, FileExistsError):
+                self._store.move(f"{source}/{path}", f"{target}/{path}")
+
+        self._store.each(move, sorted(paths))
+        self._store.sync(target)
+        self._store.sync(source)
+
+
+def _subdirectories(paths: Iterable[str]) -> list[str]:
+    """`/a` and `/a/b` of `a/b/file`, parents first."""
+    parts = (path.split("/") for path in paths)
+    return sorted({"/" + "/".join(names[:depth]) for names in parts for depth in range(1, len(names))})

@@ -1,0 +1,144 @@
+"""Compares a table's directories with its registered partitions. It only reads."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from airflow_provider_layout.engine import selection
+from airflow_provider_layout.engine.partitions.registry import Registry, store_of
+from airflow_provider_layout.engine.target import Target
+from airflow_provider_layout.model.errors import InvalidArgument, LayoutError, describe
+from airflow_provider_layout.model.names import Spec
+from airflow_provider_layout.model.reports import Note
+from airflow_provider_layout.model.table import Entry, Partition
+from airflow_provider_layout.planning import files, formats
+from airflow_provider_layout.planning import partitions as planner
+from airflow_provider_layout.planning.partitions import Directory
+
+
+@dataclass
+class Survey:
+    registered: int
+    unregistered: list[tuple[Directory, tuple[Entry, ...]]] = field(default_factory=list)
+    """Directories that are safe to register, each with its listing."""
+    missing: list[Partition] = field(default_factory=list)
+    """Partitions whose location is known not to exist."""
+    skipped: list[Note] = field(default_factory=list)
+    failed: list[Note] = field(default_factory=list)
+    """What could not be looked at. It counts as neither there nor missing."""
+    traps: list[Note] = field(default_factory=list)
+    """Those of `skipped` that Spark's MSCK would register, or fail on."""
+
+
+def survey(target: Target, where: str | None = None, *, add: bool = True, drop: bool = True) -> Survey:
+    """`add` looks for unregistered directories, and `drop` for missing ones."""
+    registry = Registry(target)
+    found = Survey(len(registry.specs))
+    in_scope = [registry.specs[i] for i in selection.select(target.spark, target.table, registry.specs, None, where)]
+    difference = planner.compare(_directories(target, where, found), in_scope)
+    if add and (difference.unregistered or difference.twins):
+        candidates = [*difference.unregistered, *difference.twins]
+        typed = registry.typed(directory.spec for directory in candidates)
+        # A directory that can never be registered must not make every run fetch every partition.
+        hopeful = any(
+            not planner.misfit(target.table, d.spec, typed[planner.key(d.spec)]) for d in difference.unregistered
+        )
+        twins = {planner.key(directory.spec): directory.spec for directory in difference.twins}
+        known = registry.all() if hopeful else [parcel.partition for parcel in registry.parcels([*twins.values()])]
+        if late := [partition.spec for partition in known if planner.key(partition.spec) not in typed]:
+            typed |= registry.typed(late)
+        additions, notes = planner.plan_additions(target.table, candidates, known, typed)
+        found.skipped += notes
+        found.traps += notes
+        _look_inside(target, additions, found)
+    if drop:
+        _find_missing(target, [parcel.partition for parcel in registry.parcels(difference.absent)], found)
+    return found
+
+
+def _directories(target: Target, where: str | None, found: Survey) -> list[Directory]:
+    """The directories at the last level that `where` chooses. Nothing below one that it rules out is listed."""
+    table, store = target.table, target.store
+    level = [Directory({}, "", table.location)]
+    for column in table.partition_columns:
+        above, level = level, []
+        for directory, entries in zip(above, _list(target, above), strict=True):
+            if isinstance(entries, OSError):
+                _note_error(target, directory, entries, found)
+                continue
+            for entry in sorted(entries, key=lambda entry: entry.name):
+                target.refuse_if_owned(formats.owner_by_name(entry.name))
+                path, location = f"{directory.path}/{entry.name}".lstrip("/"), f"{directory.location}/{entry.name}"
+                value = planner.read_entry(entry, column)
+                if isinstance(value, dict):
+                    location = store.canonical(location) if entry.is_link else location
+                    level.append(Directory(directory.spec | value, path, location))
+                elif value:
+                    found.skipped.append(Note(path, value))
+                    if entry.is_directory and entry.name.lower().startswith(f"{column.name.lower()}="):
+                        found.traps.append(found.skipped[-1])
+        if where and level:
+            level = [level[index] for index in _chosen(target, [directory.spec for directory in level], where)]
+    return level
+
+
+def _chosen(target: Target, specs: Sequence[Spec], where: str) -> Sequence[int]:
+    """The positions of the specs, full or the first levels of one, that `where` may yet choose."""
+    table, depth = target.table, len(specs[0])
+    if depth == len(table.partition_columns):
+        return selection.select(target.spark, table, specs, None, where)
+    relaxed = target.catalog.jvm.relax(where, [column.name for column in table.partition_columns[depth:]])
+    upper = dataclasses.replace(table, partition_columns=table.partition_columns[:depth])
+    try:
+        return selection.select(target.spark, upper, specs, None, relaxed)
+    except InvalidArgument:  # A part of a predicate may fail on values that the rest of it rules out.
+        return range(len(specs))
+
+
+def _list(target: Target, directories: Sequence[Directory]) -> tuple[tuple[Entry, ...] | OSError, ...]:
+    def listing(directory: Directory) -> tuple[Entry, ...] | OSError:
+        try:
+            return tuple(target.store.list(directory.location))
+        except OSError as error:
+            return error
+
+    return target.store.each(listing, directories)
+
+
+def _note_error(target: Target, directory: Directory, error: OSError, found: Survey) -> None:
+    gone = isinstance(error, FileNotFoundError)
+    if directory.path:
+        found.failed += [] if gone else [Note(directory.path, f"it cannot be listed: {describe(error)}")]
+    elif gone and not found.registered:
+        found.skipped.append(Note(directory.location, "the table's directory does not exist yet"))
+    else:
+        state = "is missing" if gone else f"cannot be listed: {describe(error)}"
+        remedy = "Nothing was changed. Check the mount, the permissions and the table's location."
+        raise LayoutError(target.table.name, f"its directory {directory.location} {state}", remedy) from error
+
+
+def _look_inside(target: Target, directories: Sequence[Directory], found: Survey) -> None:
+    for directory, entries in zip(directories, _list(target, directories), strict=True):
+        if isinstance(entries, OSError):
+            _note_error(target, directory, entries, found)
+        elif fence := next((entry.name for entry in entries if files.is_fence(entry.name)), None):
+            found.skipped.append(Note(directory.path, f"another run has fenced it; {fence} says how to recover it"))
+            found.traps.append(found.skipped[-1])
+        else:
+            found.unregistered.append((directory, entries))
+
+
+def _find_missing(target: Target, partitions: Sequence[Partition], found: Survey) -> None:
+    def is_missing(partition: Partition) -> bool | OSError:
+        try:
+            return store_of(target, partition.location).stat(partition.location) is None
+        except OSError as error:
+            return error
+
+    for partition, missing in zip(partitions, target.store.each(is_missing, partitions), strict=True):
+        if isinstance(missing, OSError):
+            found.failed.append(Note(partition.name, f"{partition.location} cannot be looked at: {describe(missing)}"))
+        elif missing:
+            found.missing.append(partition)

@@ -1,0 +1,174 @@
+"""Restores a change to partitions: what it dropped comes back, and what it added goes."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+from airflow_provider_layout.engine import selection
+from airflow_provider_layout.engine.commit.journal import Change
+from airflow_provider_layout.engine.commit.workspace import Workspace
+from airflow_provider_layout.engine.commit.writers import Writers
+from airflow_provider_layout.engine.partitions import dropping, returning
+from airflow_provider_layout.engine.partitions.porter import Porter, files_of, tree
+from airflow_provider_layout.engine.partitions.registry import Registry, store_of
+from airflow_provider_layout.engine.target import Target
+from airflow_provider_layout.model.changes import RestoreReport, RestoreRequest
+from airflow_provider_layout.model.errors import LayoutError, Refused
+from airflow_provider_layout.model.partition_journal import PROCEDURE, Additions, Parcel, Parcels
+from airflow_provider_layout.model.reports import Note, listed, plural
+from airflow_provider_layout.model.table import Partition
+from airflow_provider_layout.planning import drops, files
+
+_ALREADY = "it was restored already"
+
+
+def restore(workspace: Workspace, change: Change, request: RestoreRequest) -> RestoreReport:
+    target = workspace.target
+    _require_undoable(workspace, change)
+    registry = Registry(target)
+    everything = registry.all()
+    notes: list[Note] = []
+
+    parcels = _plan_return(workspace, everything, _dropped(target, change, request.where), notes)
+    back = parcels
+    if parcels and not request.dry_run:
+        back = returning.bring_back(workspace, [_fenced(workspace, parcel) for parcel in parcels], registry)
+        names = {parcel.name for parcel in back}
+        notes += [Note(parcel.name, "it was written meanwhile") for parcel in parcels if parcel.name not in names]
+    gone = _take_back(workspace, change, everything, request, notes)
+    if (back or gone.done) and not request.dry_run:
+        conclude(target, change.header.operation)
+
+    refused = [note for note in notes if note.reason != _ALREADY]
+    failed = gone.failed + gone.skipped
+    report = RestoreReport(
+        table=target.table.name,
+        undoes=change.id,
+        warnings=()
+        if parcels or gone.done or notes or failed
+        else (f"No partition of change {change.id} is in scope.",),
+        partitions_restored=len(back) + len(gone.done),
+        files_restored=count_data_files(back),
+        files_removed=count_data_files(gone.done),
+        fenced_seconds=round(workspace.fenced_seconds, 3),
+        restored=listed(parcel.name for parcel in (*back, *gone.done)),
+        skipped=listed(note for note in notes if note.reason == _ALREADY),
+        refused=listed(refused),
+        failed=listed(failed),
+    )
+    report = workspace.finish(report, failed=bool(failed or refused))
+    if problems := failed + refused:
+        cause = f"{plural(len(problems), 'partition')} not restored; {problems[0].name}: {problems[0].reason}"
+        if failed:
+            raise LayoutError(report.table, cause, "Nothing is lost. Run again.", report)
+        raise Refused(report.table, cause, f"Any old files are in {workspace.work.backup(change.id)}.", report)
+    return report
+
+
+def conclude(target: Target, operation: str) -> None:
+    """Bring what is derived from a table's partitions into line with them."""
+    if operation != "repair":  # It leaves the table as MSCK does.
+        target.catalog.forget_statistics(target.table)
+    target.refresh()
+
+
+def count_data_files(parcels: Sequence[Parcel]) -> int:
+    return sum(drops.is_visible(file.name) for parcel in parcels for file in parcel.files)
+
+
+def _require_undoable(workspace: Workspace, change: Change) -> None:
+    table, header = workspace.target.table, change.header
+    if not table.in_metastore:
+        remedy = f"Name the table: {workspace.context.command('restore', header.table, change.id)}"
+        raise Refused(table.name, f"change {change.id} altered the metastore, which a path does not reach", remedy)
+    if header.buckets != table.buckets and change.numbers("drop"):
+        cause = f"it had {header.buckets or 'no buckets'} at change {change.id}, so the old files may not fit it now"
+        raise Refused(table.name, cause, "Undo later changes first.")
+
+
+def _dropped(target: Target, change: Change, where: str | None) -> list[Parcel]:
+    """What a change dropped, each with the files that its backup should hold."""
+    parcels = []
+    for number in change.numbers("emptied"):
+        before = {parcel.name: set(parcel.files) for parcel in change.read(f"{number}.drop", Parcels).parcels}
+        for parcel in change.read(f"{number}.emptied", Parcels).parcels:
+            stale = {"parameters": drops.without_statistics(parcel.record["parameters"])}
+            same = set(parcel.files) == before[parcel.name]
+            parcels.append(parcel if same else dataclasses.replace(parcel, record=parcel.record | stale))
+    specs = [parcel.partition.spec for parcel in parcels]
+    return [parcels[index] for index in selection.select(target.spark, target.table, specs, None, where)]
+
+
+def _plan_return(
+    workspace: Workspace, everything: Sequence[Partition], parcels: Sequence[Parcel], notes: list[Note]
+) -> list[Parcel]:
+    by_name = {partition.name: partition for partition in everything}
+    by_location = {partition.location: partition for partition in everything}
+    writers = Writers(workspace.work.store, workspace.work.root)
+
+    def objection(parcel: Parcel) -> str | None:
+        now = by_name.get(parcel.name)
+        if now and now.location != parcel.directory:
+            return f"it was added again since, at {now.location}"
+        if not parcel.backup:
+            return _ALREADY if now else None
+        porter = Porter(workspace, "", parcel)
+        present, backed_up = porter.present(), porter.backed_up()
+        data = [file for file in parcel.files if drops.is_visible(file.name)]
+        if now and not any(file.name in backed_up for file in data):
+            return _ALREADY
+        if lost := next((file for file in data if backed_up.get(file.name) != file), None):
+            return f"{lost.name} is missing from the backup, or has changed"
+        if taken := next((path for path in present if drops.is_visible(path) or files.is_fence(path)), None):
+            return f"it was written since: {parcel.directory} holds {taken}"
+        if (other := by_location.get(parcel.directory)) and other.name != parcel.name:
+            return f"its directory is now the location of {other.name}"
+        staging = writers.writing_to(parcel.directory, workspace.work.store.list_if_there(parcel.directory))
+        return staging and f"it is being written ({staging})"
+
+    reasons = [objection(parcel) for parcel in parcels]
+    notes += [Note(parcel.name, reason) for parcel, reason in zip(parcels, reasons, strict=True) if reason]
+    return [parcel for parcel, reason in zip(parcels, reasons, strict=True) if not reason]
+
+
+def _fenced(workspace: Workspace, parcel: Parcel) -> Parcel:
+    file_format = parcel.partition.format or str(workspace.target.table.format)
+    fences = drops.fence_names(workspace.begin(PROCEDURE).id, file_format, (file.name for file in parcel.files))
+    return dataclasses.replace(parcel, fences=fences)
+
+
+def _take_back(
+    workspace: Workspace, change: Change, everything: Sequence[Partition], request: RestoreRequest, notes: list[Note]
+) -> dropping.Tally:
+    """Drop what a change added. Only files that it brought from a backup go to one again."""
+    target = workspace.target
+    additions = [item for n in change.numbers("add") for item in change.read(f"{n}.add", Additions).additions]
+    returned = [p for n in change.numbers("registered") for p in change.read(f"{n}.registered", Parcels).parcels]
+    digests: dict[str, str | None] = {item.partition.name: item.digest for item in additions}
+    digests |= {parcel.name: drops.digest(parcel.files) if parcel.backup else None for parcel in returned}
+    brought = {parcel.name for parcel in returned if parcel.backup}
+    added = [*(item.partition for item in additions), *(parcel.partition for parcel in returned)]
+
+    def written(partition: Partition) -> str | None:
+        if digests[partition.name] is None:
+            return None
+        found = files_of(tree(store_of(target, partition.location), partition.location))
+        same = drops.digest(f for f in found.values() if partition.name in brought or "/" not in f.name)
+        return None if same == digests[partition.name] else "its files have changed since; drop it by name instead"
+
+    locations, going = {partition.name: partition.location for partition in everything}, []
+    for index in selection.select(target.spark, target.table, [p.spec for p in added], None, request.where):
+        partition = added[index]
+        moved = locations.get(partition.name) != partition.location and "it was moved since"
+        if reason := _ALREADY if partition.name not in locations else moved or written(partition):
+            notes.append(Note(partition.name, reason))
+        else:
+            going.append(partition)
+    owners = drops.Ownership(target.table, locations.values(), workspace.work.location)
+
+    def keep(partition: Partition) -> str | None:
+        ours = partition.name in brought
+        return owners.reason_to_keep(partition.location, delete_data=True) if ours else "they were there before"
+
+    return dropping.drop(workspace, going, reason_to_keep_files=keep, objection=written, dry_run=request.dry_run)

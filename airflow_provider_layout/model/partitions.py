@@ -1,0 +1,132 @@
+"""The requests and reports of repair, add_partitions and drop_partitions."""
+
+from __future__ import annotations
+
+from dataclasses import MISSING, dataclass
+from datetime import timedelta
+from typing import Any
+
+from airflow_provider_layout.model import dates, values
+from airflow_provider_layout.model.names import Spec
+from airflow_provider_layout.model.reports import ChangeReport, Note, format_size, plural
+from airflow_provider_layout.model.requests import TableRequest, argument, dry_run_argument, where_argument
+
+
+def _max_drops_argument() -> Any:
+    return argument(values.count, "drop up to this many partitions and no more, in place of the drop guard's limits")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepairRequest(TableRequest):
+    """Make the metastore's partitions agree with the table's directories."""
+
+    operation = "repair"
+
+    action: str = argument(
+        values.choice("add", "drop", "sync"),
+        "add new directories, drop partitions that have none, or sync: both",
+        "add",
+    )
+    where: str | None = where_argument()
+    max_drops: int | None = _max_drops_argument()
+    dry_run: bool = dry_run_argument()
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepairReport(ChangeReport):
+    operation = "repair"
+
+    action: str
+    partitions_added: int = 0
+    partitions_dropped: int = 0
+    partitions_skipped: int = 0
+    added: tuple[str, ...] = ()
+    dropped: tuple[str, ...] = ()
+    skipped: tuple[Note, ...] = ()
+    failed: tuple[Note, ...] = ()
+    """Directories that could not be looked at."""
+
+    @property
+    def summary(self) -> str:
+        add, drop = ("Would add", "drop") if self.dry_run else ("Added", "dropped")
+        done = f"{add} {self.partitions_added:,} and {drop} {plural(self.partitions_dropped, 'partition')}"
+        return f"{done} of {self.table}{_skipped(self.partitions_skipped)}."
+
+
+@dataclass(frozen=True, kw_only=True)
+class AddPartitionsRequest(TableRequest):
+    """Register partitions."""
+
+    operation = "add_partitions"
+
+    partitions: tuple[Spec, ...] = argument(values.partitions, "the partitions, each named in full", MISSING)
+    location: str | None = argument(values.location, "the directory of one partition, instead of its default")
+    dry_run: bool = dry_run_argument()
+
+    def __post_init__(self) -> None:
+        if self.location and len(self.partitions) > 1:
+            raise ValueError("location takes one partition: several in one directory would each read all its rows")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AddPartitionsReport(ChangeReport):
+    operation = "add_partitions"
+
+    partitions_added: int = 0
+    partitions_existing: int = 0
+    added: tuple[str, ...] = ()
+    existing: tuple[str, ...] = ()
+
+    @property
+    def summary(self) -> str:
+        existing = f"; {self.partitions_existing:,} already there" if self.partitions_existing else ""
+        verb = "Would add" if self.dry_run else "Added"
+        return f"{verb} {plural(self.partitions_added, 'partition')} to {self.table}{existing}."
+
+
+@dataclass(frozen=True, kw_only=True)
+class DropPartitionsRequest(TableRequest):
+    """Drop partitions by spec, by predicate or by age."""
+
+    operation = "drop_partitions"
+
+    partitions: tuple[Spec, ...] | None = argument(values.partitions, "only these partitions, in full or in part")
+    where: str | None = where_argument()
+    older_than: timedelta | None = argument(values.age, "only partitions whose value is a date older than this")
+    date_from: str | None = argument(dates.date_from, "where the date is, such as dt=yyyyMMdd or year/month/day")
+    delete_data: bool = argument(values.flag, "move an external table's files to the backup too", False)
+    max_drops: int | None = _max_drops_argument()
+    dry_run: bool = dry_run_argument()
+
+    def __post_init__(self) -> None:
+        if self.date_from and self.older_than is None:
+            raise ValueError("date_from has no use without older_than")
+        if not (self.partitions or self.where or self.older_than is not None):
+            raise ValueError("one of partitions, where and older_than must say what to drop")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DropPartitionsReport(ChangeReport):
+    operation = "drop_partitions"
+
+    partitions_dropped: int = 0
+    partitions_skipped: int = 0
+    files_removed: int = 0
+    """They are in the backup until it expires."""
+    bytes_removed: int = 0
+    fenced_seconds: float = 0.0
+    dropped: tuple[str, ...] = ()
+    skipped: tuple[Note, ...] = ()
+    failed: tuple[Note, ...] = ()
+    left_alone: tuple[Note, ...] = ()
+    """Dropped partitions whose files stay where they are."""
+
+    @property
+    def summary(self) -> str:
+        done = f"{'Would drop' if self.dry_run else 'Dropped'} {plural(self.partitions_dropped, 'partition')}"
+        files = f": {plural(self.files_removed, 'file')}, {format_size(self.bytes_removed)}, to the backup"
+        return f"{done} of {self.table}{files if self.files_removed else ''}{_skipped(self.partitions_skipped)}."
+
+
+def _skipped(count: int) -> str:
+    return f"; {count:,} skipped" if count else ""
