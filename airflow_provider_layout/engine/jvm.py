@@ -90,7 +90,7 @@ class Jvm:
 
     def create_partitions(self, database: str, name: str, records: Sequence[Record]) -> None:
         """Register those that do not exist. Of a record's storage, only the location is taken."""
-        self._client.createPartitions(self._client.getTable(database, name), self._from_records(records), True)
+        self._catalog.createPartitions(database, name, self._from_records(records), True)
 
     def alter_partitions(self, database: str, name: str, records: Sequence[Record]) -> None:
         self._client.alterPartitions(database, name, self._from_records(records))
@@ -186,4 +186,6 @@ class Jvm:
 @cache
 def _scala_mapper(gateway: Any) -> Any:
     jackson = gateway.jvm.com.fasterxml.jackson
-    return jackson.databind.ObjectMapper().registerModule(jackson.module.scala.DefaultScalaModule())
+    mapper = jackson.databind.ObjectMapper().registerModule(jackson.module.scala.DefaultScalaModule())
+    # A journal may hold partitions as another release of Spark described them.
+    return mapper.configure(jackson.databind.DeserializationFeature.FAIL_ON_UNKNOWN_PROPERTIES, False)

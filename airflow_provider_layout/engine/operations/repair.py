@@ -29,9 +29,12 @@ def repair(
     """`leave_out` says why a directory is not to be registered, such as that retention has dropped it."""
     target = open_partitioned(context.spark, request.table)
     plan = functools.partial(_plan, request=request, leave_out=leave_out)
-    with adding.planned(
-        context, target, request.operation, plan, lambda f: bool(f.unregistered or f.missing), dry_run=request.dry_run
-    ) as (workspace, found):
+
+    def has_work(found: Survey) -> bool:
+        return bool(found.unregistered or found.missing) or not target.table.tracks_partitions
+
+    with adding.planned(context, target, request.operation, plan, has_work, dry_run=request.dry_run) as opened:
+        workspace, found = opened
         if workspace:
             workspace.expire_due()
             tally = _apply(workspace, found, request)
@@ -71,15 +74,15 @@ def _plan(target: Target, request: RepairRequest, leave_out: Callable[[Spec], st
 
 def _apply(workspace: Workspace, found: Survey, request: RepairRequest) -> dropping.Tally:
     target = workspace.target
-    if found.unregistered and not request.dry_run:
+    if not target.table.tracks_partitions and not request.dry_run:
+        # The journal lists no additions: taking them back would leave a tracked table that reads as empty.
+        workspace.begin(PROCEDURE).write(ALTERED, Mark())
+        target.spark.sql(f"MSCK REPAIR TABLE {target.table.sql_name}")
+        workspace.warnings.append("The metastore now tracks the table's partitions, which restore does not undo.")
+    elif found.unregistered and not request.dry_run:
         root = target.catalog.table(target.table.name).location.rstrip("/")  # As the metastore spells it.
         new = [(Partition(spec=d.spec, location=f"{root}/{d.path}"), entries) for d, entries in found.unregistered]
-        if target.table.tracks_partitions:
-            adding.register(workspace, new)
-        else:
-            workspace.begin(PROCEDURE).write(ALTERED, Mark())
-            adding.note_additions(workspace, new)
-            target.spark.sql(f"MSCK REPAIR TABLE {target.table.sql_name}")
+        adding.register(workspace, new)
 
     def reappeared(partition: Partition) -> str | None:
         # A dynamic overwrite deletes a directory just before it renames its own onto it.

@@ -57,7 +57,7 @@ def register(workspace: Workspace, partitions: Sequence[tuple[Partition, Sequenc
         if start % (10 * BATCH) == 0:
             log.info("Adding partitions: %d of %d done", start, len(partitions))
         workspace.lease.check()
-        note_additions(workspace, batch)
+        _note_additions(workspace, batch)
         specs = [
             (new.spec, new.location, fast_statistics(entries) if entries is not None else {}) for new, entries in batch
         ]
@@ -66,7 +66,7 @@ def register(workspace: Workspace, partitions: Sequence[tuple[Partition, Sequenc
         target.catalog.register(target.table, specs)
 
 
-def note_additions(workspace: Workspace, partitions: Sequence[tuple[Partition, Sequence[Entry] | None]]) -> None:
+def _note_additions(workspace: Workspace, partitions: Sequence[tuple[Partition, Sequence[Entry] | None]]) -> None:
     change, store = workspace.change, workspace.target.store
     additions = tuple(
         Addition(

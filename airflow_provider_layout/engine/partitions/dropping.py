@@ -199,7 +199,7 @@ def settle(workspace: Workspace, change: Change, number: int, registry: Registry
 
 
 def _empty(workspace: Workspace, change: Change, parcels: Sequence[Parcel], registry: Registry | None) -> list[Parcel]:
-    """Those that stay dropped, each with what its backup holds."""
+    """Those that stay dropped, each with what its backup should hold."""
     moving = [(parcel, Porter(workspace, change.id, parcel)) for parcel in parcels if parcel.backup]
     again = _registered(registry, [parcel for parcel, _ in moving])
     for parcel, porter in moving:
@@ -219,7 +219,9 @@ def _empty(workspace: Workspace, change: Change, parcels: Sequence[Parcel], regi
         present, backed_up = porter.present(), porter.backed_up()
         if left := next((path for path, file in old.items() if present.get(path) == file), None):
             raise OSError(f"{parcel.directory}/{left} did not move to {parcel.backup}")
-        outcome[parcel.name] = dataclasses.replace(parcel, files=tuple(backed_up.values()))
+        # An old file that someone else took stays on the list, so that no restore takes the rest for the whole.
+        expected = {path: file for path, file in old.items() if drops.is_visible(path)} | backed_up
+        outcome[parcel.name] = dataclasses.replace(parcel, files=tuple(expected.values()))
         if registry and not porter.is_fenced(present) and any(map(drops.is_visible, present)):
             # The writer may have found the partition still registered, and so not have added it.
             if parcel.name not in again:

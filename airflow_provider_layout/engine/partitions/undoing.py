@@ -19,6 +19,7 @@ from airflow_provider_layout.model.partition_journal import PROCEDURE, Additions
 from airflow_provider_layout.model.reports import Note, listed, plural
 from airflow_provider_layout.model.table import Partition
 from airflow_provider_layout.planning import drops, files
+from airflow_provider_layout.planning.partitions import key
 
 _ALREADY = "it was restored already"
 
@@ -30,7 +31,7 @@ def restore(workspace: Workspace, change: Change, request: RestoreRequest) -> Re
     everything = registry.all()
     notes: list[Note] = []
 
-    parcels = _plan_return(workspace, everything, _dropped(target, change, request.where), notes)
+    parcels = _plan_return(workspace, change, everything, request.where, notes)
     back = parcels
     if parcels and not request.dry_run:
         back = returning.bring_back(workspace, [_fenced(workspace, parcel) for parcel in parcels], registry)
@@ -101,8 +102,17 @@ def _dropped(target: Target, change: Change, where: str | None) -> list[Parcel]:
 
 
 def _plan_return(
-    workspace: Workspace, everything: Sequence[Partition], parcels: Sequence[Parcel], notes: list[Note]
+    workspace: Workspace, change: Change, everything: Sequence[Partition], where: str | None, notes: list[Note]
 ) -> list[Parcel]:
+    target, started = workspace.target, change.header.started
+    parcels = _dropped(target, change, where)
+    if not parcels:
+        return []
+    newer = [partition for partition in everything if (partition.created or 0) > started]
+    specs = [*(partition.spec for partition in newer), *(parcel.partition.spec for parcel in parcels)]
+    typed = dict(zip(map(key, specs), map(key, selection.typed_specs(target.spark, target.table, specs)), strict=True))
+    newer_by_value = {typed[key(partition.spec)]: partition for partition in newer}
+    newer_by_location = {partition.location: partition for partition in newer}
     by_name = {partition.name: partition for partition in everything}
     by_location = {partition.location: partition for partition in everything}
     writers = Writers(workspace.work.store, workspace.work.root)
@@ -111,6 +121,9 @@ def _plan_return(
         now = by_name.get(parcel.name)
         if now and now.location != parcel.directory:
             return f"it was added again since, at {now.location}"
+        rival = newer_by_value.get(typed[key(parcel.partition.spec)]) or newer_by_location.get(parcel.directory)
+        if rival and not now:
+            return f"{rival.name} has taken its place since"
         if not parcel.backup:
             return _ALREADY if now else None
         porter = Porter(workspace, "", parcel)

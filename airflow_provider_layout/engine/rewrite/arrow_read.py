@@ -75,7 +75,9 @@ class Reader:
     def _rows_per_piece(self, source: Any, metadata: Any, index: int) -> int:
         group = metadata.row_group(index)
         rows, columns = max(group.num_rows, 1), range(group.num_columns)
-        size = 16 * (sum(group.column(column).num_values for column in columns) if self._nested else rows * len(columns))
+        size = 16 * (
+            sum(group.column(column).num_values for column in columns) if self._nested else rows * len(columns)
+        )
         for column in self._byte_columns:
             chunk = group.column(column)
             encoded, values, encodings = chunk.total_uncompressed_size, chunk.num_values, chunk.encodings

@@ -34,7 +34,6 @@ def _merge(group: FileGroup, scratch: str, unit: str) -> tuple[Output, ...]:
     schema = like.schema
     keys = [field.name for field in sort_fields(schema, group.sort_by)]
 
-
     def rows() -> Iterable[Any]:
         pieces = like.pieces(group.locations)
         return sort(pieces, schema, keys) if keys else pieces

@@ -1,0 +1,165 @@
+"""A drop and its restore, failed at every step in storage, the journal and the metastore."""
+
+import contextlib
+import itertools
+from unittest import mock
+
+import pytest
+
+from airflow_provider_layout import LayoutError
+from airflow_provider_layout.engine.commit.journal import read_journal
+from airflow_provider_layout.engine.commit.workdir import WorkDir
+from airflow_provider_layout.engine.jvm import Jvm
+from airflow_provider_layout.engine.storage.local import LocalStore
+from airflow_provider_layout.engine.target import Target
+from airflow_provider_layout.model.names import split_name
+from tests.engine.partitions.support import create, ids, land
+from tests.support import WRITES, Saved, Steps, at, data_files, fail, fences, kill, lapsed_leases, snapshot, work_dir
+
+METASTORE = ("drop_partition", "create_partitions", "alter_partitions", "edit_table_parameters")
+ROWS = {"a": [1, 2], "b": [3], "c": [4]}
+DROPPED = ["p=a", "p=b"]
+
+
+class AllSteps(Steps):
+    """Counts writes to the metastore as steps too, and stops them once the run is dead."""
+
+    def __enter__(self):
+        super().__enter__()
+        self._store = Jvm
+        for method in METASTORE:
+            self._patches.enter_context(mock.patch.object(Jvm, method, self._wrap(method)))
+        self._store = LocalStore
+        return self
+
+
+class Scene:
+    def __init__(self, spark, layout, name, tmp_path, operation):
+        self._spark, self._layout, self._name = spark, layout, name
+        self._jvm, self._parts = Jvm(spark), split_name(name)
+        self.root = create(spark, name, location=tmp_path / "db/t")
+        for value, rows in ROWS.items():
+            land(self.root / f"p={value}", *rows)
+        layout.repair(name)
+        self._whole = snapshot(self.root)
+        self._drop = self.drop() if operation == "restore" else None
+        self._files, self._records = Saved(tmp_path / "db", tmp_path / "start"), self._jvm.partitions(*self._parts)
+        self._judged = set()
+        self._work = WorkDir.of(LocalStore(), Target.open(spark, name).table, None)
+
+    def drop(self):
+        return self._layout.drop_partitions(self._name, partitions=DROPPED, delete_data=True).change_id
+
+    def operate(self):
+        return self._layout.restore(self._name, self._drop) if self._drop else self.drop()
+
+    def journal(self):
+        return read_journal(self._work)
+
+    def registered(self):
+        return [name.removeprefix("p=") for name in self._jvm.partition_names(*self._parts)]
+
+    def reset(self):
+        self._files.reset()
+        now, then = set(self.registered()), {record["spec"]["p"] for record in self._records}
+        for value in now - then:
+            self._jvm.drop_partition(*self._parts, {"p": value})
+        if then - now:
+            self._jvm.create_partitions(*self._parts, self._records)
+
+    def assert_nothing_lost(self, context):
+        """Every file exists once, and each directory is whole, fenced or without data."""
+        names = sorted(path.name for path in self.root.parent.rglob("part-*"))
+        assert names == [f"part-{number}.parquet" for number in (1, 2, 3, 4)], context
+        registered = self.registered()
+        for value, rows in ROWS.items():
+            directory = self.root / f"p={value}"
+            if not fences(directory):
+                assert len(data_files(directory)) in ((len(rows),) if value in registered else (0, len(rows))), context
+
+    def assert_settled(self, context):
+        """No fence is up, and the table has exactly the partitions that have a directory."""
+        self.assert_nothing_lost(context)
+        registered = self.registered()
+        assert not fences(self.root), context
+        assert not list((work_dir(self.root) / "staging").iterdir()), context
+        assert sorted(path.name[2:] for path in self.root.iterdir()) == registered, context
+        if tuple(registered) not in self._judged:  # Most faults end in files that Spark has read before.
+            self._judged.add(tuple(registered))
+            self._spark.catalog.refreshTable(self._name)
+            assert ids(self._spark, self._name) == [row for value in registered for row in ROWS[value]], context
+
+    def assert_all_comes_back(self, context):
+        if self.registered() != list(ROWS):
+            [drop] = [change.id for change in self.journal() if change.header.operation == "drop_partitions"]
+            self._layout.restore(self._name, drop)
+        assert (self.registered(), snapshot(self.root)) == (list(ROWS), self._whole), context
+
+
+@pytest.fixture(params=["drop", "restore"])
+def scene(request, spark, layout, name, tmp_path):
+    return Scene(spark, layout, name, tmp_path, request.param)
+
+
+@pytest.mark.parametrize(("fault", "methods"), [(kill, WRITES), (fail, (*WRITES, "list"))], ids=["kill", "error"])
+def test_a_fault_at_any_step_loses_nothing_and_the_next_run_settles_it(scene, layout, name, fault, methods):
+    with AllSteps(methods=methods) as clean:
+        scene.operate()
+    first = next(step for step, call in enumerate(clean.calls) if ".header.json" in call)
+    # Until the journal is opened nothing has changed, and the lease has tests of its own.
+    steps = [step for step, call in enumerate(clean.calls) if step >= first and "/lease" not in call]
+    assert len(steps) > 20
+    assert len({call.split()[0] for call in clean.calls} & {*METASTORE}) >= 2
+
+    for step in steps:
+        scene.reset()
+        with AllSteps(lambda number, _, step=step: number == step and fault(), methods=methods) as run:  # noqa: SIM117
+            with contextlib.suppress(LayoutError):
+                scene.operate()
+        call = run.calls[step]
+        scene.assert_nothing_lost(call)
+        with lapsed_leases():
+            if any(change.unfinished for change in scene.journal()):
+                layout.recover(name)
+            scene.assert_settled(call)
+            # Undoing is slow, so it is tried where a file, a record or a partition was on its way.
+            if "/part-" in call or ".json" in call or call.split()[0] in METASTORE:
+                scene.assert_all_comes_back(call)
+
+
+def test_a_kill_during_recovery_loses_nothing(scene, layout, name):
+    """Each recovery dies one step later than the last, and takes up what that one left."""
+    with at("move /part-2", kill):
+        scene.operate()
+    with lapsed_leases():
+        for step in itertools.count():
+            with AllSteps(lambda number, _, step=step: number == step and kill()) as run:
+                layout.recover(name)
+            scene.assert_nothing_lost(run.calls[-1])
+            if not run.dead:
+                break
+    assert step > 10
+    scene.assert_settled("recovered")
+    scene.assert_all_comes_back("recovered")
+
+
+def test_a_drop_that_the_metastore_made_but_did_not_confirm_is_finished(spark, layout, name, tmp_path):
+    scene, original = Scene(spark, layout, name, tmp_path, "drop"), Jvm.drop_partition
+    with mock.patch.object(Jvm, "drop_partition", lambda *given: (original(*given), fail())):  # noqa: SIM117
+        with pytest.raises(LayoutError, match="injected"):
+            scene.drop()
+    assert scene.registered() == ["b", "c"]
+    scene.assert_settled("unconfirmed")
+    scene.assert_all_comes_back("unconfirmed")
+
+
+def test_a_fence_that_someone_deleted_goes_up_again_before_files_move(scene, layout, name):
+    with at("move /part-2", kill):
+        scene.operate()
+    for fence in fences(scene.root):
+        fence.unlink()
+    with lapsed_leases(), at("move /part-2", lambda: scene.assert_nothing_lost("moving")) as run:
+        layout.recover(name)
+    assert run.fired
+    scene.assert_settled("recovered")
+    scene.assert_all_comes_back("recovered")
