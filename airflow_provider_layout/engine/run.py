@@ -10,6 +10,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from airflow_provider_layout.engine import partition_changes
+from airflow_provider_layout.engine.buckets import procedure, transition
 from airflow_provider_layout.engine.context import Context, Procedure
 from airflow_provider_layout.engine.operations import (
     add_partitions,
@@ -17,6 +18,7 @@ from airflow_provider_layout.engine.operations import (
     drop_partitions,
     expire,
     history,
+    rebucket,
     recover,
     repair,
     restore,
@@ -30,6 +32,7 @@ _OPERATIONS: dict[str, Callable[[Context, Any], Report]] = {
     operation.__name__: operation
     for operation in (
         compact.compact,
+        rebucket.rebucket,
         restore.restore,
         repair.repair,
         add_partitions.add_partitions,
@@ -40,7 +43,7 @@ _OPERATIONS: dict[str, Callable[[Context, Any], Report]] = {
         status.status,
     )
 }
-_PROCEDURES: dict[str, Procedure] = {**partition_changes.PROCEDURES}
+_PROCEDURES: dict[str, Procedure] = {transition.PROCEDURE: procedure.REBUCKET, **partition_changes.PROCEDURES}
 
 
 def run(spark: SparkSession, request: Request, settings: Settings, task: str | None = None) -> Report:

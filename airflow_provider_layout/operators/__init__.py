@@ -7,6 +7,7 @@ from airflow_provider_layout.operators.partitions import (
     DropPartitionsOperator,
     MsckRepairOperator,
 )
+from airflow_provider_layout.operators.rebucketing import RebucketTableOperator
 
 __all__ = [
     "AddPartitionsOperator",
@@ -14,6 +15,7 @@ __all__ = [
     "DropPartitionsOperator",
     "ExpireBackupsOperator",
     "MsckRepairOperator",
+    "RebucketTableOperator",
     "RecoverTableOperator",
     "RestoreTableOperator",
 ]

@@ -83,6 +83,8 @@ def _require_undoable(workspace: Workspace, change: Change) -> None:
     if not table.in_metastore:
         remedy = f"Name the table: {workspace.context.command('restore', header.table, change.id)}"
         raise Refused(table.name, f"change {change.id} altered the metastore, which a path does not reach", remedy)
+    if workspace.pending:
+        raise workspace.refusal(workspace.pending[-1])
     if header.buckets != table.buckets and change.numbers("drop"):
         cause = f"it had {header.buckets or 'no buckets'} at change {change.id}, so the old files may not fit it now"
         raise Refused(table.name, cause, "Undo later changes first.")
