@@ -27,9 +27,7 @@ def _recover(workspace: Workspace, change: Change) -> bool:
     if not workspace.target.table.in_metastore:
         target = _table_at(workspace.target, change)
         if target is None and workspace.work.store.stat(change.header.location):
-            command = workspace.context.command("recover", change.header.table)
-            workspace.warnings.append(f"Change {change.id} needs the table's metastore to be recovered: `{command}`.")
-            return False
+            return False  # Only the table's own metastore knows how far the change got.
         if target and not backups.belongs_to(change.header, target.table):
             target = None
     registry = Registry(target) if target else None

@@ -260,7 +260,7 @@ def test_recovery_by_path_goes_by_the_metastore_and_does_not_guess_without_it(sp
     wreck = snapshot(root)
     spark.sql(f"ALTER TABLE {name} RENAME TO {name}_aside")
     with lapsed_leases():
-        with pytest.raises(Refused, match="needs the table's metastore"):
+        with pytest.raises(Refused, match=f"is unfinished. `airflow-layout recover {name}`"):
             layout.recover(str(root))
         assert snapshot(root) == wreck
         spark.sql(f"ALTER TABLE {name}_aside RENAME TO {name}")
