@@ -14,6 +14,8 @@ from airflow_provider_layout.engine.buckets import procedure, transition
 from airflow_provider_layout.engine.context import Context, Procedure
 from airflow_provider_layout.engine.operations import (
     add_partitions,
+    check_copartitioning,
+    check_partitions,
     compact,
     drop_partitions,
     expire,
@@ -32,6 +34,8 @@ _OPERATIONS: dict[str, Callable[[Context, Any], Report]] = {
     operation.__name__: operation
     for operation in (
         compact.compact,
+        check_copartitioning.check_copartitioning,
+        check_partitions.check_partitions,
         rebucket.rebucket,
         restore.restore,
         repair.repair,
@@ -53,5 +57,5 @@ def run(spark: SparkSession, request: Request, settings: Settings, task: str | N
     try:
         return _OPERATIONS[request.operation](Context(spark, settings, task, _PROCEDURES), request)
     except (OSError, Py4JError, PySparkException) as error:
-        remedy = "No row is lost, and the next run recovers what this one left. Mend the cause and run again."
+        remedy = "No row is lost. Mend the cause and run again."
         raise LayoutError(request.subject, describe(error), remedy) from error

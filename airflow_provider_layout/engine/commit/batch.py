@@ -45,6 +45,7 @@ class Batch:
         self.fenced_seconds = 0.0
 
     def commit(self, fence_text: str) -> tuple[Outcome, ...]:
+        self._for_each(lambda swap: Mover(self._work, swap).make_places())
         self._change.write(f"{self._number}.intent", Intent(tuple(self._swaps)))
         self._for_each(lambda swap: Mover(self._work, swap).prepare(fence_text))
         fenced = time.monotonic()
@@ -100,7 +101,8 @@ class Batch:
         for swap in self._swaps:
             self._lease.check()
             try:
-                outcome = called_off.get(swap.number)
+                if outcome := called_off.get(swap.number):
+                    Mover(self._work, swap).discard_copies()
                 outcomes[swap.number] = self._withdraw(swap, outcome) if outcome else self._finish(swap)
             except OSError as error:
                 stuck[swap.partition.name] = error
