@@ -9,16 +9,20 @@ from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
+from airflow_provider_layout.engine import partition_changes
 from airflow_provider_layout.engine.buckets import procedure, transition
 from airflow_provider_layout.engine.context import Context, Procedure
 from airflow_provider_layout.engine.operations import (
+    add_partitions,
     check_copartitioning,
     check_partitions,
     compact,
+    drop_partitions,
     expire,
     history,
     rebucket,
     recover,
+    repair,
     restore,
     status,
 )
@@ -34,13 +38,16 @@ _OPERATIONS: dict[str, Callable[[Context, Any], Report]] = {
         check_partitions.check_partitions,
         rebucket.rebucket,
         restore.restore,
+        repair.repair,
+        add_partitions.add_partitions,
+        drop_partitions.drop_partitions,
         recover.recover,
         expire.expire_backups,
         history.history,
         status.status,
     )
 }
-_PROCEDURES: dict[str, Procedure] = {transition.PROCEDURE: procedure.REBUCKET}
+_PROCEDURES: dict[str, Procedure] = {transition.PROCEDURE: procedure.REBUCKET, **partition_changes.PROCEDURES}
 
 
 def run(spark: SparkSession, request: Request, settings: Settings, task: str | None = None) -> Report:

@@ -2,11 +2,19 @@
 
 from airflow_provider_layout.operators.changes import ExpireBackupsOperator, RecoverTableOperator, RestoreTableOperator
 from airflow_provider_layout.operators.compaction import CompactTableOperator
+from airflow_provider_layout.operators.partitions import (
+    AddPartitionsOperator,
+    DropPartitionsOperator,
+    MsckRepairOperator,
+)
 from airflow_provider_layout.operators.rebucketing import RebucketTableOperator
 
 __all__ = [
+    "AddPartitionsOperator",
     "CompactTableOperator",
+    "DropPartitionsOperator",
     "ExpireBackupsOperator",
+    "MsckRepairOperator",
     "RebucketTableOperator",
     "RecoverTableOperator",
     "RestoreTableOperator",
