@@ -8,7 +8,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import compaction, harness, poke, rebucket, stores
+from benchmarks import compaction, harness, poke, rebucket, repair, stores
 
 IN_SHARED_SPARK = {
     "small": compaction.small,
@@ -18,6 +18,8 @@ IN_SHARED_SPARK = {
 }
 # Each of these starts a JVM of its own.
 ON_THEIR_OWN = {
+    "repair": repair.measure,
+    "growth": lambda workspace, repeats: repair.measure(workspace, repeats, growth=True),
     "poke": lambda workspace, _: poke.measure(workspace),
     "stores": stores.measure,
 }

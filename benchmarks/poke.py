@@ -5,7 +5,6 @@ import os
 import socket
 import statistics
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
@@ -117,8 +116,3 @@ def _server(home):
 def _listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as directory:
-        measure(Path(directory))

@@ -1,11 +1,9 @@
 """repair against Spark's MSCK REPAIR TABLE, and its growth with the number of partitions."""
 
-import argparse
 import itertools
 import os
 import shutil
 import statistics
-import tempfile
 from collections import defaultdict
 from datetime import date, timedelta
 from pathlib import Path
@@ -82,12 +80,3 @@ def _land(root, days):
         directory = root / f"dt={date(2010, 1, 1) + timedelta(day)}" / f"c=c{country}"
         directory.mkdir(parents=True)
         (directory / "part-0.parquet").write_bytes(content)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.repair", description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--growth", action="store_true", help=f"time repair alone, at up to {SIZES[-1]:,} partitions")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as directory:
-        measure(Path(directory), arguments.repeats, growth=arguments.growth)

@@ -6,9 +6,9 @@ Airflow runs their DAGs, then one more Spark shows every result.
 
 import time
 
-from demo import compaction, joins, stage
+from demo import compaction, joins, partitions, stage
 
-STEPS = [compaction, joins]
+STEPS = [compaction, joins, partitions]
 """Each has `prepare(spark) -> before`, `run()` and `show(spark, before)`."""
 
 

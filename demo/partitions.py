@@ -37,7 +37,7 @@ def prepare(spark):
 
 
 def run():
-    stage.run_dag("maintain_partitions", table=TABLE)
+    stage.run_dag("maintain_partitions", table=TABLE, day=str(day(0)))
 
 
 def show(spark, before):

@@ -9,6 +9,8 @@ from airflow_provider_layout import Layout
 from airflow_provider_layout.model.errors import Refused
 from tests.support import at, data_files, fences, kill, lapsed_leases, make_table, read, snapshot, work_dir
 
+pytestmark = pytest.mark.core
+
 
 def test_a_restore_brings_back_the_same_files_and_keeps_those_added_since(spark, layout, name):
     root = make_table(spark, name)

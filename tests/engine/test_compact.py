@@ -11,6 +11,8 @@ from airflow_provider_layout.planning import compaction
 from airflow_provider_layout.planning.files import bucket_id
 from tests.support import Steps, at, data_files, make_table, read, root_of, snapshot, work_dir
 
+pytestmark = pytest.mark.core
+
 
 @pytest.mark.parametrize(
     ("using", "partitions", "external", "path"),

@@ -113,6 +113,7 @@ def test_an_error_at_any_step_leaves_every_row_once_and_the_next_run_does_the_wo
     assert step > 50
 
 
+@pytest.mark.core
 def test_a_file_that_will_not_move_is_put_back_and_the_other_partition_commits(spark, layout, name):
     root = make_table(spark, name)
     files, rows = snapshot(root / "p=0"), read(spark, name)
@@ -123,6 +124,7 @@ def test_a_file_that_will_not_move_is_put_back_and_the_other_partition_commits(s
     assert (snapshot(root / "p=0"), len(data_files(root / "p=1")), read(spark, name)) == (files, 1, rows)
 
 
+@pytest.mark.core
 def test_the_fence_stops_every_kind_of_reader_and_says_what_to_do(spark, layout, name):
     root = make_table(spark, name, using="orc", clause="CLUSTERED BY (id) INTO 2 BUCKETS")
     with at("move /backup/", kill):

@@ -52,6 +52,7 @@ def paths(report):
     return [rewrite.path for rewrite in report.rewrites]
 
 
+@pytest.mark.core
 def test_a_column_that_other_files_and_the_metastore_lack_is_kept(spark, layout, name, path):
     root = make_table(spark, name, partitions=0)
     write(spark, root, "id", "'x' AS v", "0 AS p", "id * 2 AS extra")
@@ -71,6 +72,7 @@ ANCIENT = [
 
 
 @pytest.mark.parametrize("timestamps", ["INT96", "TIMESTAMP_MICROS"])
+@pytest.mark.core
 def test_far_years_and_both_calendars_read_the_same(spark, layout, tmp_path, path, timestamps):
     for mode in ("LEGACY", "CORRECTED"):
         with settings(

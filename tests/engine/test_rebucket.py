@@ -80,6 +80,7 @@ def append_by_path(spark, directory, *ids):
         ("parquet", 2, "", {"num_buckets": 3, "bucket_by": ["id"], "sort_by": ["v"]}, "shuffle", "spark"),
     ],
 )
+@pytest.mark.core
 def test_each_way_gives_the_wanted_buckets_once_and_can_be_undone(
     spark, layout, name, tmp_path, using, partitions, clause, wanted, way, path
 ):
@@ -219,6 +220,7 @@ def test_sparks_hash_rejects_new_files_in_the_wrong_buckets(spark, layout, name)
     assert (snapshot(root), spec_of(spark, name)[0]) == (files, "4")
 
 
+@pytest.mark.core
 def test_into_is_the_way_from_hive_and_leaves_the_source_alone(spark, layout, name):
     root = make_table(spark, name, using="hive OPTIONS (fileFormat 'orc')")
     files, wanted = snapshot(root), {"num_buckets": 3, "bucket_by": "id", "sort_by": "v", "into": f"{name}_new"}
@@ -320,6 +322,7 @@ def test_a_restore_puts_rows_added_since_in_their_old_buckets(spark, layout, nam
 
 
 @pytest.mark.parametrize("way_out", ["rebucket", "recover", "restore"])
+@pytest.mark.core
 def test_a_partition_that_cannot_finish_leaves_it_unbucketed_with_three_ways_out(spark, layout, name, way_out):
     root = make_table(spark, name, clause=FOUR)
     right, old = answers(spark, name), data_files(root)

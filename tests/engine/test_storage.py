@@ -1,10 +1,13 @@
 import errno
+import itertools
 import os
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from airflow_provider_layout.engine.partitions import registry
+from airflow_provider_layout.engine.storage import open_store
 from airflow_provider_layout.engine.storage.local import LocalStore
 
 store = LocalStore()
@@ -60,3 +63,9 @@ def test_an_acl_carries_over(tmp_path):
     store.copy_access(f"file:{tmp_path}/b", like=f"file:{tmp_path}/a")
 
     assert os.getxattr(tmp_path / "b", "system.posix_acl_access") == acl
+
+
+def test_an_hdfs_location_is_the_same_with_and_without_its_default_port(spark):
+    # Making the client and qualifying a path contact no server.
+    for root, other in itertools.permutations(["hdfs://127.0.0.1", "hdfs://127.0.0.1:8020"]):
+        assert registry.canonical(open_store(spark, f"{root}/t"), f"{other}/t/p=1/") == f"{root}/t/p=1"

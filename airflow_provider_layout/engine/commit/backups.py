@@ -74,4 +74,4 @@ def expire_shelves(work: WorkDir, keep_seconds: float) -> None:
 
 
 def half_expired(change: Change) -> bool:
-    return change.has("expired") and bool(change.numbers("intent") or change.numbers("lifted"))
+    return change.has("expired") and change.has_batches

@@ -76,6 +76,10 @@ class Change:
                 self.work.store.delete(self._path(record))
                 self._records.discard(record)
 
+    @property
+    def has_batches(self) -> bool:
+        return any(record[0].isdigit() for record in self._records)
+
     def numbers(self, kind: str) -> list[int]:
         return sorted(int(record.partition(".")[0]) for record in self._records if record.endswith(f".{kind}"))
 

@@ -210,7 +210,7 @@ def _empty(workspace: Workspace, change: Change, parcels: Sequence[Parcel], regi
     outcome = {parcel.name: parcel for parcel in parcels}
     for parcel, porter in moving:
         old, present = {file.name: file for file in parcel.files}, porter.present()
-        foreign = {path for path, file in porter.backed_up().items() if old.get(path) != file}
+        foreign = {path for path, file in porter.backed_up().items() if not file.was(old.get(path))}
         if not porter.is_fenced(present):
             # An overwrite that reuses names can slip its own file under a move.
             porter.carry_in(foreign & old.keys())

@@ -123,12 +123,9 @@ class Porter:
         self._store.remove_if_empty(directory)
 
     def _carry(self, paths: Collection[str], source: str, target: str) -> None:
-        def move(path: str) -> None:
-            # Another writer took the file or its name, and wins. The caller looks at the outcome.
-            with contextlib.suppress(FileNotFoundError, FileExistsError):
-                self._store.move(f"{source}/{path}", f"{target}/{path}")
-
-        self._store.each(move, sorted(paths))
+        # Another writer may have taken a file or its name, and wins. The caller looks at the outcome.
+        found = files_of(tree(self._store, source)) if paths else {}
+        self._store.move_all([found[path] for path in sorted(paths) if path in found], source, target)
         self._store.sync(target)
         self._store.sync(source)
 

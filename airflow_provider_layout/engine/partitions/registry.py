@@ -23,7 +23,6 @@ _NAMES_PER_FETCH = 300
 
 def open_partitioned(spark: SparkSession, name: str) -> Target:
     if is_path(name):
-        Target.open(spark, name)  # It refuses a URI with a password, and does not repeat it.
         raise Refused(name, "it is a directory, and only a table has registered partitions", "Name the table.")
     target = Target.open(spark, name)
     target.require_plain()

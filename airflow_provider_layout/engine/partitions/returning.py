@@ -13,6 +13,7 @@ Recovery goes on from step 3, with those directories that were fenced.
 
 from __future__ import annotations
 
+import dataclasses
 import time
 from collections.abc import Mapping, Sequence
 
@@ -75,7 +76,9 @@ def settle(workspace: Workspace, change: Change, number: int, registry: Registry
     workspace.lease.check()
     if registry:
         registry.reinstate(done)
-    change.write(f"{number}.registered", Parcels(tuple(done)))
+    change.write(
+        f"{number}.registered", Parcels(tuple(_as_it_lies(parcel, porters.get(parcel.name)) for parcel in done))
+    )
     return done
 
 
@@ -90,10 +93,10 @@ def _move_in(workspace: Workspace, change: Change, parcel: Parcel, porter: Porte
         porter.fence()
         wait_out_listings([parcel])
     if wanted and not has_strangers(parcel, present):
-        porter.carry_in([file.name for file in parcel.files if file.name not in present])
+        porter.carry_in([file.name for file in parcel.files])
         present = porter.present()
         # A hidden file such as _SUCCESS may have been written anew.
-        whole = all(present.get(file.name) == file for file in parcel.files if is_visible(file.name))
+        whole = all(file.was(present.get(file.name)) for file in parcel.files if is_visible(file.name))
         if whole and not has_strangers(parcel, present):
             return True
     porter.carry_out(_arrived(parcel, present))
@@ -101,9 +104,16 @@ def _move_in(workspace: Workspace, change: Change, parcel: Parcel, porter: Porte
 
 
 def has_strangers(parcel: Parcel, present: Mapping[str, File]) -> bool:
-    ours = set(parcel.files)
-    return any(is_visible(path) and file not in ours for path, file in present.items())
+    ours = {file.name: file for file in parcel.files}
+    return any(is_visible(path) and not file.was(ours.get(path)) for path, file in present.items())
+
+
+def _as_it_lies(parcel: Parcel, porter: Porter | None) -> Parcel:
+    """On an object store the files have new times, by which undoing this restore must know them."""
+    present = porter.present() if porter else {}
+    files = (present[file.name] if file.was(present.get(file.name)) else file for file in parcel.files)
+    return dataclasses.replace(parcel, files=tuple(files))
 
 
 def _arrived(parcel: Parcel, present: Mapping[str, File]) -> list[str]:
-    return [file.name for file in parcel.files if present.get(file.name) == file]
+    return [file.name for file in parcel.files if file.was(present.get(file.name))]

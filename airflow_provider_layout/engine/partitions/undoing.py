@@ -94,10 +94,13 @@ def _dropped(target: Target, change: Change, where: str | None) -> list[Parcel]:
     """What a change dropped, each with the files that its backup should hold."""
     parcels = []
     for number in change.numbers("emptied"):
-        before = {parcel.name: set(parcel.files) for parcel in change.read(f"{number}.drop", Parcels).parcels}
+        before = {
+            parcel.name: {f.name: f for f in parcel.files} for parcel in change.read(f"{number}.drop", Parcels).parcels
+        }
         for parcel in change.read(f"{number}.emptied", Parcels).parcels:
             stale = {"parameters": drops.without_statistics(parcel.record["parameters"])}
-            same = set(parcel.files) == before[parcel.name]
+            old = before[parcel.name]
+            same = len(parcel.files) == len(old) and all(file.was(old.get(file.name)) for file in parcel.files)
             parcels.append(parcel if same else dataclasses.replace(parcel, record=parcel.record | stale))
     specs = [parcel.partition.spec for parcel in parcels]
     return [parcels[index] for index in selection.select(target.spark, target.table, specs, None, where)]

@@ -92,10 +92,10 @@ class Store(ABC):
         """Do the slow part of `move_all` now, if it has one."""
 
     def move_all(self, files: Sequence[File], source: str, target: str) -> None:
-        """Move files between two directories. One that is gone is passed over."""
+        """Move files between two directories. One that is gone, or whose name is taken, is passed over."""
 
         def move(file: File) -> None:
-            with contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(FileNotFoundError, FileExistsError):
                 self.move(f"{source}/{file.name}", f"{target}/{file.name}")
 
         self.each(move, files)

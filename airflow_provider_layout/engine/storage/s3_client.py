@@ -107,7 +107,9 @@ class Bucket:
         builder = self._requests.newPutObjectRequestBuilder(key, self._put_options, len(content), False)
         body = self._jvm.type("software.amazon.awssdk.core.sync.RequestBody").fromBytes(content)
         with _os_errors(f"{self._root}/{key}"):
-            self._client.putObject((builder.overrideConfiguration(self._if_new) if only_if_new else builder).build(), body)
+            self._client.putObject(
+                (builder.overrideConfiguration(self._if_new) if only_if_new else builder).build(), body
+            )
 
     def copy(self, source: Bucket, file: File, head: Any, key: str) -> None:
         """Copy a file as it was seen, with its metadata and encryption key, to a key that is free."""
@@ -146,7 +148,9 @@ class Bucket:
     def _delete_page(self, keys: Sequence[str], etags: Mapping[str, str | None]) -> None:
         builder = self._identifier()
         for attempt in range(_DELETE_ATTEMPTS):
-            objects = [(builder.eTag(etags[key]) if self._deletes_by_etag else builder).key(key).build() for key in keys]
+            objects = [
+                (builder.eTag(etags[key]) if self._deletes_by_etag else builder).key(key).build() for key in keys
+            ]
             with _os_errors(self._root):
                 answer = self._client.deleteObjects(self._requests.newBulkDeleteRequestBuilder(objects).build())
             # The client retries a request that fails, but not the keys that fail within one.

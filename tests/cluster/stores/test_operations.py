@@ -1,12 +1,13 @@
 """Each operation on each store. Both list five entries to a page, so every listing here has several."""
 
 import itertools
+import re
 
 import pytest
 
 from airflow_provider_layout.planning.files import bucket_id
 from tests.cluster.stores.support import files, hadoop, work_dir, writes_to
-from tests.support import Killed, Steps, at, lapsed_leases, make_table, read
+from tests.support import Steps, at, kill, lapsed_leases, make_table, read
 
 
 def test_compact_restore_and_expire(spark, layout, name, location):
@@ -41,12 +42,31 @@ def test_rebucket_and_restore(spark, layout, name, location, count):
     assert (read(spark, name), files(spark, location)) == (rows, old)
 
 
+def test_repair_drop_and_restore(spark, layout, name, location):
+    spark.sql(f"CREATE TABLE {name} (id BIGINT, p INT) USING parquet PARTITIONED BY (p) LOCATION '{location}'")
+    spark.range(0, 7, 1, 1).selectExpr("id", "int(id) AS p").write.partitionBy("p").mode("append").parquet(location)
+    old = files(spark, location)
+
+    assert layout.repair(name).partitions_added == 7
+    assert layout.check_partitions(name, [{"p": 6}]).ok
+    rows = read(spark, name)
+    drop = layout.drop_partitions(name, where="p < 2", delete_data=True).change_id
+    assert (files(spark, location), layout.repair(name, action="sync").change_id) == (old[2:], None)
+    undo = layout.restore(name, drop).change_id
+    assert (read(spark, name), files(spark, location)) == (rows, old)
+    layout.restore(name, undo)
+    fs, partition = hadoop(spark, f"{location}/p=6")
+    fs.delete(partition, True)
+    assert layout.repair(name, action="sync").dropped == ("p=6",)
+    assert sorted(row.id for row in spark.table(name).collect()) == [2, 3, 4, 5]
+
+
 def commit_steps(location, action, number):
-    """Calls `action` before the given write, counted from the one that journals the intent."""
+    """Calls `action` before the given write, counted from the one that journals a batch."""
     seen = []
 
     def watch(_, call):
-        if seen or "intent" in call:
+        if seen or re.search(r"\.(intent|drop|return)\.json", call):
             seen.append(call)
             if len(seen) == number + 1:
                 action()
@@ -69,9 +89,6 @@ def test_a_kill_at_each_step_of_a_compaction_and_of_its_restore_leaves_every_row
     make_table(spark, name, partitions=0, files=2, clause=f"LOCATION '{location}'")
     rows, old, fenced = read(spark, name), files(spark, location), 0
 
-    def kill():
-        raise Killed
-
     def survives(operation, step):
         with commit_steps(location, kill, step) as run:
             operation()
@@ -93,6 +110,23 @@ def test_a_kill_at_each_step_of_a_compaction_and_of_its_restore_leaves_every_row
         if not (compact_killed or restore_killed):
             break
     assert fenced >= 4
+
+
+def test_a_kill_at_each_step_of_a_drop_loses_nothing(spark, layout, name, location):
+    make_table(spark, name, files=1, clause=f"LOCATION '{location}'")
+    rows, old = read(spark, name), files(spark, location)
+
+    for step in itertools.count():
+        with commit_steps(location, kill, step) as run:
+            layout.drop_partitions(name, partitions="p=0", delete_data=True)
+        with lapsed_leases():
+            layout.recover(name)
+        if (change := layout.history(name).changes[0]).undo:
+            layout.restore(name, change.change_id)
+        assert (read(spark, name), files(spark, location)) == (rows, old), run.calls[-1]
+        if not run.reached():
+            break
+    assert step > 6
 
 
 @pytest.mark.parametrize("step", ["intent", "decision", "result"])

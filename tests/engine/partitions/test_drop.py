@@ -11,6 +11,7 @@ from tests.engine.partitions.support import create, fill, ids, land, reasons, re
 from tests.support import at, data_files, fences, kill, lapsed_leases, snapshot, work_dir
 
 
+@pytest.mark.core
 def test_restore_brings_back_files_modes_parameters_and_creation_times(spark, layout, name):
     root = fill(spark, name, "y INT, c STRING", "y=1/c=a%2Fb", "y=1/c=b", "y=2/c=a")
     land(root / "y=1/c=b/HIVE_UNION_SUBDIR_1", 9)
@@ -71,6 +72,7 @@ def test_an_external_tables_files_stay_unless_delete_data_is_set(spark, layout, 
         layout.restore(name, removed.change_id)
 
 
+@pytest.mark.core
 def test_empty_or_hostile_arguments_drop_nothing(spark, layout, name):
     fill(spark, name, "p STRING", "p=a", "p=b")
     wrong = [
@@ -98,6 +100,7 @@ def test_none_drops_the_null_partition_alone(spark, layout, name, kind, value):
     assert [tuple(row) for row in spark.sql(f"SELECT id FROM {name} WHERE p IS NULL").collect()] == [(0,)]
 
 
+@pytest.mark.core
 def test_a_value_is_never_a_pattern(spark, layout, name):
     fill(spark, name, "p STRING", "p=1.0", "p=100", "p=.%2A", "p=%25")
     layout.drop_partitions(name, partitions=[{"p": "1.0"}, {"p": ".*"}, {"p": "%"}])
@@ -111,6 +114,7 @@ def test_of_two_registered_spellings_of_an_int_only_the_named_one_is_dropped(spa
     assert ids(spark, name) == [1]
 
 
+@pytest.mark.core
 def test_age_goes_by_the_value_and_what_is_no_date_is_kept_and_named(spark, layout, name):
     today = datetime.now(timezone.utc).date()
     old, recent = (f"dt={today - timedelta(days):%Y%m%d}" for days in (92, 89))

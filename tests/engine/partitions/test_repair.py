@@ -18,6 +18,7 @@ from tests.support import Steps, at, fail, work_dir
 
 
 @pytest.mark.parametrize("using", ["parquet", "hive OPTIONS (fileFormat 'parquet')"])
+@pytest.mark.core
 def test_on_a_clean_tree_the_metastore_ends_as_msck_leaves_it(spark, layout, name, tmp_path, using):
     root, twin = tmp_path / "a b", f"{name}_msck"
     for table in (name, twin):
@@ -106,6 +107,7 @@ def test_an_idle_run_writes_nothing_and_fetches_only_what_it_was_asked_about(spa
     assert [call.args[3:] for call in fetch.call_args_list] == [([{"p": "1"}],)]
 
 
+@pytest.mark.core
 def test_where_limits_the_listing_and_what_is_dropped(spark, layout, name):
     root = fill(spark, name, "dt DATE, c STRING", "dt=2024-01-01/c=gone", "dt=2024-01-02/c=gone", "dt=2024-01-03/c=x")
     for day in (1, 2):
@@ -211,6 +213,7 @@ def test_json_is_repaired_but_not_a_path_an_unpartitioned_table_or_a_delta_table
             layout.repair(table)
 
 
+@pytest.mark.core
 def test_added_partitions_are_where_spark_would_put_them_and_a_second_run_changes_nothing(spark, layout, name):
     root = create(spark, name, "hour INT, s STRING")
     hostile = "x') LOCATION '/tmp' --/../%2F"
