@@ -1,7 +1,9 @@
 """Compaction against Spark's own rewrite, delta-rs, DuckDB and a plain copy."""
 
+import os
 import shutil
 import statistics
+import uuid
 
 import deltalake
 import duckdb
@@ -145,23 +147,32 @@ def _compare(spark, title, table, out, peers, others, repeats):
                 f"{sparks / contender.median:.1f}x",
                 contender.facts["files"],
                 f"{contender.facts['size'] / 2**20:.1f}",
-                f"{contender.facts['scan']:.2f}",
+                f"{scan:.2f}",
                 peak(contender, "task") if contender is ours else "",
                 peak(contender, "driver"),
                 peak(contender, "jvm") if contender is ours or contender.name.startswith("Spark") else "",
             ]
-            for contender in contenders
+            for contender, scan in zip(contenders, _scan_seconds(spark, contenders, repeats), strict=True)
         ],
     )
     shutil.rmtree(table.root.parent)
 
 
 def _inspect(spark, directory):
-    """What is in a directory, and how long Spark takes to read every column of it."""
+    """What is in a directory, whose files are kept for the scans."""
     rows, files = spark.read.parquet(str(directory)), parquet_files(directory)
     # Peers write the timestamp in their own ways, so only its nulls are compared.
     columns = [F.col(name).isNull() if name == "ts" else F.col(name) for name in sorted(rows.columns)]
     digest = tuple(rows.agg(F.count("*"), F.bit_xor(F.xxhash64(*columns))).first())
-    scans = [timed(rows.write.format("noop").mode("overwrite").save) for _ in range(3 if len(files) < 100 else 1)]
     size = sum(file.stat().st_size for file in files)
-    return {"digest": digest, "files": len(files), "size": size, "scan": statistics.median(scans)}
+    kept = directory.with_name(f"kept-{uuid.uuid4().hex}")
+    shutil.copytree(directory, kept, copy_function=os.link)
+    return {"digest": digest, "files": len(files), "size": size, "kept": kept}
+
+
+def _scan_seconds(spark, contenders, repeats):
+    """How long Spark takes to read every column of each contender's output. They take turns here too."""
+    frames = [spark.read.parquet(str(contender.facts["kept"])) for contender in contenders]
+    scans = [frame.write.format("noop").mode("overwrite").save for frame in frames]
+    turns = [[timed(scan) for scan in scans] for _ in range(repeats + 1)]
+    return [statistics.median(seconds[1:]) for seconds in zip(*turns, strict=True)]

@@ -6,7 +6,7 @@ import statistics
 from airflow_provider_layout import Layout
 from benchmarks.harness import Contender, Table, bucketed_events, print_table, race, timed, warm_workers
 
-COUNTS = (8, 32, 24)
+COUNTS = (8, 32, 24, 25)  # The last shares no factor with 16, so only a shuffle will do.
 
 
 def measure(spark, workspace, repeats):

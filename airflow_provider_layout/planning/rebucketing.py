@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,6 +16,8 @@ from airflow_provider_layout.planning import files
 
 MAX_FILE_BYTES = 4 * TARGET_FILE_SIZE
 """One file for each bucket lets Spark skip the sort before a join, which is worth a file several times the target."""
+_BUCKETS_PER_TASK = 4
+"""With more old buckets than this in one task, a shuffle spreads the work better."""
 
 
 def wanted_spec(table: Table, current: BucketSpec | None, request: RebucketRequest, like: Table | None) -> BucketSpec:
@@ -31,14 +34,16 @@ def wanted_spec(table: Table, current: BucketSpec | None, request: RebucketReque
 
 
 def way(before: BucketSpec | None, after: BucketSpec) -> str:
-    """If m divides n, bucket b of n lies wholly in bucket b % m of m. So shrinking and growing need no shuffle."""
+    """If g divides both counts, a row's bucket modulo g stays the same. So it can often do without a shuffle."""
     if before is None or _lower(before.bucket_by) != _lower(after.bucket_by):
         return "shuffle"
     if before.num_buckets % after.num_buckets == 0:
         if _lower(before.sort_by[: len(after.sort_by)]) != _lower(after.sort_by):
             return "sort"
         return "mend" if same_spec(before, after) else "rename"
-    return "split" if after.num_buckets % before.num_buckets == 0 else "shuffle"
+    common = math.gcd(before.num_buckets, after.num_buckets)
+    few_together = common > 1 and before.num_buckets // common <= _BUCKETS_PER_TASK
+    return "split" if common == before.num_buckets or few_together else "shuffle"
 
 
 def same_spec(one: BucketSpec | None, other: BucketSpec | None) -> bool:
@@ -69,7 +74,7 @@ def group_files(
         if footer := footers.get(entry.name):
             bucket = _valid_id(entry.name, before) if chosen in ("split", "sort") else None
             # The files of one set hold all the rows of their new buckets, so that each gets one file.
-            key = bucket % after.num_buckets if bucket is not None and chosen == "sort" else bucket
+            key = bucket % math.gcd(before.num_buckets, after.num_buckets) if before and bucket is not None else None
             sets[key, footer.kind, files.extension(entry.name), entry.access].append(Input(entry.file, footer))
     types = {column.name: column.type for column in table.columns}
     groups = []

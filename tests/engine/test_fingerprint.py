@@ -26,14 +26,16 @@ def test_rows_that_differ_have_different_hashes(spark, one, other):
 
 
 @pytest.mark.parametrize("damage", ["if(id = 2, 'other', v) AS v", "if(id = 2, NULL, v) AS v"])
-def test_verification_rejects_what_sparks_writer_got_wrong(spark, layout, name, damage):
+@pytest.mark.parametrize("step", ["_arranged", "_dealt"])
+def test_verification_rejects_what_sparks_writer_got_wrong(spark, layout, name, step, damage):
     root = make_table(spark, name, using="orc", partitions=0)
-    files, arranged = snapshot(root), spark_rewrite._arranged
+    files, original = snapshot(root), getattr(spark_rewrite, step)
 
-    def damaged(rows, group):
-        return arranged(rows, group).selectExpr("id", damage, *rows.columns[2:])
+    def damaged(*arguments):
+        rows = original(*arguments)
+        return rows.selectExpr("id", damage, *rows.columns[2:])
 
-    with mock.patch.object(spark_rewrite, "_arranged", damaged), pytest.raises(LayoutError, match="verification"):
-        layout.compact(name)
+    with mock.patch.object(spark_rewrite, step, damaged), pytest.raises(LayoutError, match="verification"):
+        layout.compact(name) if step == "_arranged" else layout.rebucket(name, num_buckets=2, bucket_by="id")
 
     assert snapshot(root) == files

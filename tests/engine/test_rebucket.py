@@ -73,6 +73,7 @@ def append_by_path(spark, directory, *ids):
     [
         ("parquet", 2, FOUR, {"num_buckets": 2}, "rename", None),
         ("parquet", 2, FOUR, {"num_buckets": 8}, "split", "pyarrow"),
+        ("parquet", 0, FOUR, {"num_buckets": 6}, "split", "pyarrow"),
         ("parquet", 0, FOUR, {"num_buckets": 3}, "shuffle", "spark"),
         ("parquet", 2, FOUR, {"num_buckets": 2, "sort_by": ["id"]}, "sort", "pyarrow"),
         ("orc", 0, FOUR, {"num_buckets": 8}, "split", "spark"),
@@ -174,7 +175,7 @@ def test_like_takes_the_count_and_a_dry_run_shows_the_way_space_and_skew(spark, 
     report = layout.rebucket(name, like=f"{name}_like", dry_run=True)
 
     largest = max(row[1] for row in spark.sql(f"SELECT pmod(hash(id), 6), count(*) FROM {name} GROUP BY 1").collect())
-    assert (report.way, str(report.after)) == ("shuffle", "6 buckets by id, sorted by v")
+    assert (report.way, str(report.after)) == ("split", "6 buckets by id, sorted by v")
     assert (report.bytes_rewritten, report.space_needed, report.skew) == (size, size, round(largest / 5, 2))
     assert snapshot(tmp_path) == files
 

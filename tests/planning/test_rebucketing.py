@@ -14,7 +14,9 @@ SIXTEEN = BucketSpec(16, ("a", "b"), ("a", "c"))
         (BucketSpec(4, ("a", "b")), "rename"),
         (BucketSpec(4, ("a", "b"), ("c",)), "sort"),
         (BucketSpec(48, ("a", "b"), ("c",)), "split"),
-        (BucketSpec(24, ("a", "b")), "shuffle"),
+        (BucketSpec(24, ("a", "b")), "split"),
+        (BucketSpec(18, ("a", "b")), "shuffle"),
+        (BucketSpec(15, ("a", "b")), "shuffle"),
         (BucketSpec(16, ("b", "a")), "shuffle"),
     ],
 )

@@ -54,9 +54,7 @@ def write_copy(source: Target, into: str, spec: BucketSpec, max_rows: int) -> Ta
         spark.sql(f"DROP TABLE {draft}")
 
     rows, seen = read_source(source), Observation()
-    digest = [
-        column.alias(str(i)) for i, column in enumerate(fingerprint.aggregates(fingerprint.row_hash(rows.schema)))
-    ]
+    digest = fingerprint.aggregates(fingerprint.row_hash(rows.schema))
     arranged = rows.observe(seen, *digest).repartition(spec.num_buckets, *map(quote, spec.bucket_by))
     spark.sql(_definition(table, draft, spec))
     try:
@@ -65,7 +63,7 @@ def write_copy(source: Target, into: str, spec: BucketSpec, max_rows: int) -> Ta
             source.store.copy_access(location, like=table.location)
         rows.sparkSession.conf.set("spark.sql.files.maxRecordsPerFile", str(max_rows))
         arranged.write.insertInto(draft)
-        _verify(Target.open(spark, draft), spec, tuple(seen.get[str(i)] for i in range(len(digest))))
+        _verify(Target.open(spark, draft), spec, tuple(seen.get.values()))
         spark.sql(f"ALTER TABLE {draft} RENAME TO {quote(*database, name)}")
     except Exception:
         spark.sql(f"DROP TABLE IF EXISTS {draft}")

@@ -37,7 +37,9 @@ class Placement:
 
     def _buckets(self, locations: Sequence[str]) -> DataFrame:
         table = self._target.table
-        session = self._target.catalog.jvm.session_with(STRICT_READING)
+        # A few rows leave each task, so one task can add them up, with no second thoughts from adaptive execution.
+        settings = {"spark.sql.adaptive.enabled": "false", "spark.sql.shuffle.partitions": "1"}
+        session = self._target.catalog.jvm.session_with(STRICT_READING | settings)
         session.catalog.refreshTable(table.sql_name)
         # The table's types decide the hash, whatever the files' are.
         schema = StructType(session.table(table.sql_name).schema.fields[: len(table.columns)])

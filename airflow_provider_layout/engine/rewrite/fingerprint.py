@@ -13,10 +13,14 @@ def row_hash(schema: T.StructType) -> Column:
     return F.xxhash64(*(_hash(F.col(quote(field.name)), field.dataType) for field in schema))
 
 
-def aggregates(hashes: Column) -> list[Column]:
-    """Sums, so that a row that is there twice counts twice. In halves, so that they do not overflow."""
+def aggregates(hashes: Column, weight: Column | None = None) -> list[Column]:
+    """Sums, so that a row that is there twice counts twice. In halves, so that they do not overflow.
+
+    The last grows with `weight`. If that is the number of the row's group, it shows a row in the wrong group.
+    """
     high, low = F.shiftright(hashes, 32), hashes.bitwiseAND(F.lit(2**32 - 1)) - 2**31
-    return [F.count(F.lit(1)), F.sum(high), F.sum(low)]
+    weighted = F.shiftright(hashes, 44) * (F.lit(1) if weight is None else weight)
+    return [column.alias(f"sum{i}") for i, column in enumerate([F.count(F.lit(1)), *map(F.sum, (high, low, weighted))])]
 
 
 def _hash(value: Column, kind: T.DataType) -> Column:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 import uuid
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
+from typing import Any
+from urllib.parse import unquote
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Observation
 from pyspark.sql import functions as F
 
 from airflow_provider_layout.engine.jvm import Jvm
@@ -34,6 +36,8 @@ from airflow_provider_layout.planning.files import data_files
 _GROUP = "layoutfilegroup"
 _BUCKET = "layoutbucket"
 _GROUPS_PER_JOB = 64  # Planning a union takes time that grows faster than its width.
+
+Sums = tuple[int, ...]
 
 
 class SparkRewriter:
@@ -71,30 +75,16 @@ class SparkRewriter:
         recipe = Recipe.of(self._jvm, groups)
         recipe.require_whole_microseconds([location for group in groups for location in group.locations])
         inputs = [recipe.read(group.locations).withColumn(_GROUP, F.lit(i)) for i, group in enumerate(groups)]
-        options, spreads = (
-            recipe.write_options(groups[0]),
-            [group.distribution for group in groups if group.distribution],
-        )
-        if spreads:
-            # The job has one limit, and only the largest group's rows tell how wide a row is.
-            options["maxRecordsPerFile"] = str(spreads[max(range(len(groups)), key=lambda i: groups[i].size)].max_rows)
-            writer = _dealt(inputs, spreads[0]).write.partitionBy(_GROUP, _BUCKET)
-        else:
-            writer = _union([_arranged(*pair) for pair in zip(inputs, groups, strict=True)]).write.partitionBy(_GROUP)
-        writer.save(directory, recipe.format, **options)
-        for index, group in enumerate(groups):
-            if not (group.rows or spreads):  # A file with no rows still tells a reader the schema.
-                writer = recipe.read(group.locations).coalesce(1).write.format(recipe.format)
-                writer.save(f"{directory}/{_GROUP}={index}", **options)
+        seen = _write(inputs, groups, recipe, directory)
 
         written = [self._outputs(f"{directory}/{_GROUP}={index}", group) for index, group in enumerate(groups)]
         locations = [output.location for outputs in written for output in outputs]
         if not locations:
             return [NotRewritten("Spark wrote no file") if group.rows else Rewritten(()) for group in groups]
         recipe.require_same_types(read_physical(self._jvm, locations[0], recipe.format, 0, ""))
-        written_group = F.regexp_extract("_metadata.file_path", rf".*/{_GROUP}(?:=|%3D)(\d+)/", 1).cast("int")
-        before = _fingerprints(_union(inputs), F.col(_GROUP), recipe)
-        after = _fingerprints(recipe.read(locations), written_group, recipe)
+        after = _written_fingerprints(recipe, locations)
+        # What was seen on the way spares a second reading, unless Spark ran a part of the job twice.
+        before = after if seen == _total(after) else _fingerprints(_union(inputs), F.col(_GROUP), recipe)
         return [
             Rewritten(outputs)
             if before.get(index) == after.get(index) and after.get(index, (0,))[0] == group.rows
@@ -112,6 +102,25 @@ class SparkRewriter:
         return tuple(outputs)
 
 
+def _write(inputs: Sequence[DataFrame], groups: Sequence[FileGroup], recipe: Recipe, directory: str) -> Sums | None:
+    """Write each group under its number. Returns the fingerprint of all that was read, if it was taken on the way."""
+    options = recipe.write_options(groups[0])
+    if distribution := max(groups, key=lambda group: group.size).distribution:
+        # The job has one limit, and only the largest group's rows tell how wide a row is.
+        options["maxRecordsPerFile"], seen = str(distribution.max_rows), Observation()
+        rows = _union(inputs if distribution.shuffle else [frame.coalesce(1) for frame in inputs])
+        rows = rows.observe(seen, *fingerprint.aggregates(fingerprint.row_hash(recipe.schema), F.col(_GROUP) + 1))
+        _dealt(rows, distribution).write.partitionBy(_GROUP, _BUCKET).save(directory, recipe.format, **options)
+        return tuple(seen.get.values())
+    rows = _union([_arranged(*pair) for pair in zip(inputs, groups, strict=True)])
+    rows.write.partitionBy(_GROUP).save(directory, recipe.format, **options)
+    for index, group in enumerate(groups):
+        if not group.rows:  # A file with no rows still tells a reader the schema.
+            empty = recipe.read(group.locations).coalesce(1)
+            empty.write.save(f"{directory}/{_GROUP}={index}", recipe.format, **options)
+    return None
+
+
 def _arranged(rows: DataFrame, group: FileGroup) -> DataFrame:
     """One Spark partition for each file to write, in order."""
     keys = _present(rows, group.sort_by).values()
@@ -119,17 +128,15 @@ def _arranged(rows: DataFrame, group: FileGroup) -> DataFrame:
     return rows.sortWithinPartitions(*keys) if keys else rows
 
 
-def _dealt(inputs: Sequence[DataFrame], distribution: Distribution) -> DataFrame:
+def _dealt(rows: DataFrame, distribution: Distribution) -> DataFrame:
     """Rows with their new bucket, each bucket of a group in one Spark partition, in order."""
-    spec, present = distribution.spec, _present(inputs[0], distribution.spec.bucket_by)
+    spec, present = distribution.spec, _present(rows, distribution.spec.bucket_by)
     keys = [
         present.get(name, F.lit(None)).cast(re.sub(r"\b(var)?char\(\d+\)", "string", kind))
         for name, kind in zip(spec.bucket_by, distribution.key_types, strict=True)
     ]
     if distribution.shuffle:
-        rows = _union(inputs).repartition(spec.num_buckets, *keys)
-    else:
-        rows = _union([frame.coalesce(1) for frame in inputs])
+        rows = rows.repartition(spec.num_buckets, *keys)
     rows = rows.withColumn(_BUCKET, F.pmod(F.hash(*keys), F.lit(spec.num_buckets)))
     return rows.sortWithinPartitions(F.col(_GROUP), F.col(_BUCKET), *_present(rows, spec.sort_by).values())
 
@@ -140,10 +147,22 @@ def _present(rows: DataFrame, wanted: Sequence[str]) -> dict[str, Column]:
     return {name: F.col(quote(names[name.lower()])) for name in wanted if name.lower() in names}
 
 
-def _fingerprints(rows: DataFrame, key: Column, recipe: Recipe) -> dict[int, tuple[int, ...]]:
+def _fingerprints(rows: DataFrame, key: Column, recipe: Recipe) -> dict[Any, Sums]:
     hashed = rows.select(key.alias("key"), fingerprint.row_hash(recipe.schema).alias("hash"))
     found = hashed.groupBy("key").agg(*fingerprint.aggregates(F.col("hash"))).collect()
     return {row[0]: tuple(row[1:]) for row in found}
+
+
+def _written_fingerprints(recipe: Recipe, locations: list[str]) -> dict[int, Sums]:
+    by_group = defaultdict(list)
+    for file, sums in _fingerprints(recipe.read(locations), F.input_file_name(), recipe).items():
+        by_group[int(re.findall(rf"/{_GROUP}=(\d+)/", unquote(file))[-1])].append(sums)
+    return {group: tuple(map(sum, zip(*files, strict=True))) for group, files in by_group.items()}
+
+
+def _total(by_group: Mapping[int, Sums]) -> Sums:
+    weighted = [(*sums[:-1], sums[-1] * (group + 1)) for group, sums in by_group.items()]
+    return tuple(map(sum, zip(*weighted, strict=True)))
 
 
 def _union(frames: Sequence[DataFrame]) -> DataFrame:
