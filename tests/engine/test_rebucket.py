@@ -4,6 +4,7 @@ import threading
 from collections import Counter
 from unittest import mock
 
+import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_layout import Layout, LayoutError
@@ -156,14 +157,19 @@ def test_the_same_spec_mends_just_the_misplaced_files(spark, layout, name):
     assert_in_buckets(spark, name, 4, "id", order=["v"])
 
 
-def test_shrinking_does_not_take_a_files_name_on_trust(spark, layout, name):
+@pytest.mark.parametrize("key", ["id", "ID"], ids=["read by pyarrow", "read by Spark"])
+def test_shrinking_does_not_take_a_files_name_on_trust(spark, layout, name, caplog, key):
     root = make_table(spark, name, partitions=0, files=1, rows=20, clause=FOUR)
-    liar = data_files(root)[1]
+    first = data_files(root)[0]
+    pq.write_table(pq.read_table(first).rename_columns([key, "v", "p"]), root / f"copy-{first.name}")
+    caplog.set_level("INFO", "airflow_provider_layout")
+    liar = data_files(root)[2]
     shutil.copy(liar, root / "part-1_00002.c000.snappy.parquet")
 
     report = layout.rebucket(name, num_buckets=2)
 
     assert (report.way, report.files_rewritten) == ("rename", 1)
+    assert ("Spark reads the keys itself" in caplog.text) == (key == "ID")
     assert_in_buckets(spark, name, 2, "id")
 
 

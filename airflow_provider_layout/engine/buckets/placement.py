@@ -1,51 +1,86 @@
-"""Which buckets the rows of files belong in, by Spark's own reading and Spark's own hash."""
+"""Which buckets the rows of files belong in, by Spark's own hash."""
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from urllib.parse import unquote
 
-from pyspark.sql import DataFrame
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
+from airflow_provider_layout.engine.rewrite.rewriter import Rewriter
 from airflow_provider_layout.engine.rewrite.spark_recipe import STRICT_READING, file_reader
+from airflow_provider_layout.engine.rewrite.tasks import NoFastPath
 from airflow_provider_layout.engine.target import Target
+from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.names import quote
 from airflow_provider_layout.model.table import BucketSpec
+
+log = logging.getLogger(__name__)
+
+
+# A few rows leave each task, so one task can add them up, with no second thoughts from adaptive execution.
+_SETTINGS = STRICT_READING | {"spark.sql.adaptive.enabled": "false", "spark.sql.shuffle.partitions": "1"}
+_PLAIN_TYPES = ("tinyint", "smallint", "int", "bigint", "string")
+"""Types that pyarrow and Spark cannot read differently."""
 
 
 class Placement:
     """Files are read by path. Read through its table, a file whose id is out of range would be dropped."""
 
-    def __init__(self, target: Target, spec: BucketSpec) -> None:
+    def __init__(self, target: Target, spec: BucketSpec, rewriter: Rewriter | None = None) -> None:
         self._target = target
         self._spec = spec
+        self._rewriter = rewriter
 
-    def misplaced(self, expected: Mapping[str, int]) -> set[str]:
+    def misplaced(self, expected: Mapping[str, int], *, are_new: bool = False) -> set[str]:
         """Those locations that hold a row of another bucket than the one expected."""
         if not expected:
             return set()
-        by_path = {_path(location): location for location in expected}
-        ranges = self._buckets(list(expected)).groupBy("file").agg(F.min("bucket"), F.max("bucket")).collect()
-        found = ((by_path[_path(unquote(file))], low, high) for file, low, high in ranges)
-        return {location for location, low, high in found if not low == high == expected[location]}
+        locations = list(expected)
+        # New files are few, and must be shown to suit Spark's own reader.
+        ranges = None if are_new else self._ranges_by_pyarrow(locations)
+        if ranges is None:
+            by_path = {_path(location): location for location in locations}
+            ranges = [(by_path[_path(unquote(file))], low, high) for file, low, high in _ranges(self._read(locations))]
+        return {location for location, low, high in ranges if not low == high == expected[location]}
 
     def rows_by_bucket(self, locations: Sequence[str]) -> list[int]:
-        return [row[1] for row in self._buckets(locations).groupBy("bucket").count().collect()] if locations else []
+        return [row[1] for row in self._read(locations).groupBy("bucket").count().collect()] if locations else []
 
-    def _buckets(self, locations: Sequence[str]) -> DataFrame:
+    def _ranges_by_pyarrow(self, locations: Sequence[str]) -> list[tuple[str, int, int]] | None:
         table = self._target.table
-        # A few rows leave each task, so one task can add them up, with no second thoughts from adaptive execution.
-        settings = {"spark.sql.adaptive.enabled": "false", "spark.sql.shuffle.partitions": "1"}
-        session = self._target.catalog.jvm.session_with(STRICT_READING | settings)
+        types = {column.name: column.type for column in table.columns}
+        keys = [(name, types[name]) for name in self._spec.bucket_by]
+        if not (self._rewriter and table.format == "parquet" and all(kind in _PLAIN_TYPES for _, kind in keys)):
+            return None
+        try:
+            rows = self._rewriter.keys(self._target.catalog.jvm.session_with(_SETTINGS), locations, keys)
+            ranges = _ranges(rows.select("file", self._bucket(rows.columns[1:])))
+        except (NoFastPath, ImportError, PySparkException, Py4JJavaError) as error:
+            log.info("Spark reads the keys itself: %s", describe(error))
+            return None
+        return [(locations[file], low, high) for file, low, high in ranges]
+
+    def _read(self, locations: Sequence[str]) -> DataFrame:
+        table, session = self._target.table, self._target.catalog.jvm.session_with(_SETTINGS)
         session.catalog.refreshTable(table.sql_name)
         # The table's types decide the hash, whatever the files' are.
         schema = StructType(session.table(table.sql_name).schema.fields[: len(table.columns)])
         rows = file_reader(session, str(table.format)).schema(schema).load(list(locations))
-        bucket = F.pmod(F.hash(*map(quote, self._spec.bucket_by)), F.lit(self._spec.num_buckets))
-        return rows.select(F.input_file_name().alias("file"), bucket.alias("bucket"))
+        return rows.select(F.input_file_name().alias("file"), self._bucket(self._spec.bucket_by))
+
+    def _bucket(self, keys: Sequence[str]) -> Column:
+        return F.pmod(F.hash(*map(quote, keys)), F.lit(self._spec.num_buckets)).alias("bucket")
+
+
+def _ranges(rows: DataFrame) -> list[Row]:
+    return rows.groupBy("file").agg(F.min("bucket"), F.max("bucket")).collect()
 
 
 def _path(location: str) -> str:

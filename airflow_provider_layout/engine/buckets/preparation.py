@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from airflow_provider_layout.engine.buckets.placement import Placement
 from airflow_provider_layout.engine.buckets.shelf import Shelf
 from airflow_provider_layout.engine.commit.workspace import Workspace
+from airflow_provider_layout.engine.rewrite.rewriter import Rewriter
 from airflow_provider_layout.engine.staging import Done, Stager
 from airflow_provider_layout.model.journal import Incoming, Rename
 from airflow_provider_layout.model.rebucketing import Confirmed, Manifest, StagedGroup, Transition
@@ -43,7 +44,7 @@ class Preparation:
         self._workspace = workspace
         self._transition = transition
         self._after = after
-        self.placement = Placement(workspace.target, after)
+        self.placement = Placement(workspace.target, after, Rewriter(workspace.target, workspace.work.location))
         self.shelf = Shelf(workspace.work, workspace.target.table, transition)
 
     def prepare(self, settled: set[tuple[str, str, int]], is_restored: Callable[[str, File], bool]) -> Prepared:
@@ -142,7 +143,7 @@ class Preparation:
 
         staged = [item for found in stager.stage(batch, f"{self.shelf.location}/scratch", shelve) for item in found]
         expected = {f"{s.origin}/{file.name}": files.bucket_id(file.name) or 0 for _, s in staged for file in s.outputs}
-        misplaced, sound = self.placement.misplaced(expected), []
+        misplaced, sound = self.placement.misplaced(expected, are_new=True), []
         for group, item in staged:
             if misplaced.isdisjoint(f"{item.origin}/{file.name}" for file in item.outputs):
                 sound.append(item)

@@ -13,6 +13,7 @@ from typing import Any
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
 
 from airflow_provider_layout.engine.bundle import write_bundle
 from airflow_provider_layout.engine.rewrite import tasks
@@ -62,6 +63,15 @@ class Rewriter:
             rewriter = SparkRewriter(self._target.catalog.jvm, self._target.store)
             results.update(zip(slow, rewriter.rewrite([groups[index] for index in slow], scratch), strict=True))
         return [results[index] for index in range(len(groups))]
+
+    def keys(self, session: SparkSession, locations: Sequence[str], keys: Sequence[tuple[str, str]]) -> DataFrame:
+        """Each row's `file`, a position in `locations`, and its `key0`, `key1`…, as pyarrow reads them."""
+        accesses, count = self._accesses(locations), min(self.parallelism, len(locations))
+        self._ship_engine()
+        files = [list(enumerate(locations))[start::count] for start in range(count)]
+        schema = ", ".join(["file int", *(f"key{index} {kind}" for index, (_, kind) in enumerate(keys))])
+        read = partial(tasks.read_keys, files=files, keys=keys, accesses=accesses)
+        return session.range(0, count, 1, count).mapInArrow(read, schema)
 
     def _arrow_footers(
         self, files: Sequence[tuple[str, int]], sort_by: Sequence[str]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 import zipimport
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from airflow_provider_layout.model.rewriting import ArrowAccess, FileGroup, Footer, RewriteResult
 
@@ -33,6 +34,21 @@ def rewrite(group: FileGroup, scratch: str, accesses: Sequence[ArrowAccess]) -> 
     _keep_zip_indexes()
     arrow_io.use(accesses)
     return arrow_task.rewrite(group, scratch)
+
+
+def read_keys(
+    shares: Iterable[Any],
+    files: Sequence[Sequence[tuple[int, str]]],
+    keys: Sequence[tuple[str, str]],
+    accesses: Sequence[ArrowAccess],
+) -> Iterator[Any]:
+    """`shares` are batches of positions in `files`."""
+    from airflow_provider_layout.engine.rewrite import arrow_io, arrow_keys
+
+    _keep_zip_indexes()
+    arrow_io.use(accesses)
+    for share in (share for batch in shares for share in batch.column(0).to_pylist()):
+        yield from arrow_keys.read_keys(files[share], keys)
 
 
 def _keep_zip_indexes() -> None:

@@ -1,0 +1,37 @@
+"""Reads the bucket keys of many files for Spark to hash. Spark's own reader takes ten times as long to open one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from airflow_provider_layout.engine.rewrite.arrow_footer import open_parquet
+from airflow_provider_layout.engine.rewrite.arrow_io import open_input, read_ahead
+from airflow_provider_layout.engine.rewrite.arrow_read import regroup
+
+_TYPES = {"tinyint": pa.int8(), "smallint": pa.int16(), "int": pa.int32(), "bigint": pa.int64(), "string": pa.string()}
+_ROWS = 32_768
+_BATCH_BYTES = 2**20
+
+
+def read_keys(files: Sequence[tuple[int, str]], keys: Sequence[tuple[str, str]]) -> Iterator[Any]:
+    """Batches of a file's number and its keys, which are given by name and by the table's type."""
+    schema = pa.schema([("file", pa.int32()), *((f"key{i}", _TYPES[kind]) for i, (_, kind) in enumerate(keys))])
+    for table in regroup(_pieces(files, [name for name, _ in keys], schema), schema, _BATCH_BYTES):
+        yield from table.combine_chunks().to_batches()
+
+
+def _pieces(files: Sequence[tuple[int, str]], names: Sequence[str], schema: Any) -> Iterator[Any]:
+    sources = read_ahead(open_input, [location for _, location in files])
+    for (number, location), source in zip(files, sources, strict=True):
+        with source:
+            file = open_parquet(source, page_checksum_verification=True)
+            columns = {tuple(path): index for index, path in enumerate(file.column_paths)}
+            wanted, types = [columns.get((name,)) for name in names], file.schema_arrow
+            if None in wanted or [types.field(name).type for name in names] != schema.types[1:]:
+                raise ValueError(f"only Spark can tell what the keys of {location} are")
+            label = pa.Array.from_buffers(pa.int32(), _ROWS, [None, pa.py_buffer(number.to_bytes(4, "little") * _ROWS)])
+            for piece in file.iter_batches(_ROWS, range(file.num_row_groups), wanted, use_threads=False):
+                yield pa.RecordBatch.from_arrays([label[: piece.num_rows], *map(piece.column, names)], schema=schema)
