@@ -39,6 +39,10 @@ class Jvm:
             copy.conf.set(key, value)
         return copy
 
+    def has_subquery(self, expression: str) -> bool:
+        parsed = self._session.sessionState().sqlParser().parseExpression(expression)
+        return bool(self.type("org.apache.spark.sql.catalyst.expressions.SubqueryExpression").hasSubquery(parsed))
+
     def relax(self, where: str, unknown: Collection[str]) -> str | None:
         """A predicate that reads none of the `unknown` columns and holds wherever `where` does, if there is one."""
         parser = self._session.sessionState().sqlParser()

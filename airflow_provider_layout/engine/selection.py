@@ -1,4 +1,4 @@
-"""Which partitions `partitions` and `where` choose. Spark is the judge of both, through its public API alone."""
+"""Which partitions `partitions` and `where` choose. Spark is the judge of both, also over Spark Connect."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ import json
 from collections.abc import Sequence
 from functools import reduce
 
+import pyspark
 from pyspark.errors import PySparkException
 from pyspark.sql import Column as SparkColumn
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from airflow_provider_layout.engine.jvm import Jvm
 from airflow_provider_layout.model.errors import InvalidArgument, describe
 from airflow_provider_layout.model.names import Spec, quote
 from airflow_provider_layout.model.table import Column, Table
@@ -91,6 +93,9 @@ def predicate(spark: SparkSession, table: Table, where: str) -> SparkColumn:
     """`where` as an expression, once Spark has shown that it reads partition columns and does nothing else."""
     try:
         condition = F.expr(where)
+        # Only a classic session can be this old, and its lambdas let a subquery through.
+        if pyspark.__version__.startswith("3.") and Jvm(spark).has_subquery(where):
+            raise _bad_where(table, where, ValueError("UNSUPPORTED_SUBQUERY"))
         # Spark allows no subquery in a lambda, and no `reflect` or `rand` in an aggregate.
         confined = F.max(F.exists(F.array(F.lit(1)), lambda _: condition))
         _ = _partition_frame(spark, table, []).drop(_POSITION).agg(confined).schema
