@@ -25,6 +25,12 @@ MINI_CLUSTER = {
     "org.junit.jupiter:junit-jupiter-api:5.13.3": "1a15a52253a972c82c0dbf77759a983f5afed0583585cdc5b2a3beaa1f4ae0ac",
     "org.opentest4j:opentest4j:1.3.0": "48e2df636cab6563ced64dcdff8abb2355627cb236ef0bf37598682ddf742f1b",
 }
+# YARN's ResourceManager keeps a certificate authority.
+BOUNCY_CASTLE = {
+    "org.bouncycastle:bcprov-jdk18on:1.82": "14cde2fdfaa8890480a8e5b67aceef0c90f96682c1e23c133bafdc9e0b3255ce",
+    "org.bouncycastle:bcpkix-jdk18on:1.82": "bdc723e20834832ac6af136cb5b5ff05e43b71d4fa151cc6510d9212ee086e63",
+    "org.bouncycastle:bcutil-jdk18on:1.82": "4420691958ad1c0ba275a6d6d8a6317adbdbdc9277055b6a72aa89c88cda8c7d",
+}
 SEAWEEDFS = "4.18"
 COMPOSE = "5.5.1"
 
@@ -47,6 +53,10 @@ def s3a_jars():
 
 def mini_cluster_jars():
     return [jar(artifact, sha256) for artifact, sha256 in MINI_CLUSTER.items()]
+
+
+def yarn_jars():
+    return [jar(artifact, sha256) for artifact, sha256 in (MINI_CLUSTER | BOUNCY_CASTLE).items()]
 
 
 def weed():

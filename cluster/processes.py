@@ -42,7 +42,8 @@ def java(heap, class_path):
     """The start of a command for a JVM that has Spark's jars, Hadoop's and Hive's among them."""
     binary = Path(home, "bin", "java") if (home := os.environ.get("JAVA_HOME")) else "java"
     entries = [*class_path, spark_home() / "jars" / "*"]
-    return [binary, f"-Xmx{heap}", *JVM_OPTIONS, "-cp", os.pathsep.join(map(str, entries))]
+    options = [f"-Xmx{heap}", *JVM_OPTIONS, "-Dorg.apache.logging.log4j.level=WARN"]
+    return [binary, *options, "-cp", os.pathsep.join(map(str, entries))]
 
 
 class Server:

@@ -1,0 +1,125 @@
+"""The metastore, Spark's servers and YARN, as context managers like those of `services`."""
+
+import contextlib
+import os
+import sysconfig
+import venv
+from dataclasses import dataclass
+from pathlib import Path
+
+from cluster import fetch, settings
+from cluster.processes import HOST, JVM_OPTIONS, free_port, java, listens, running, spark_home
+
+HERE = Path(__file__).parent
+CONNECT_SERVER = "org.apache.spark.sql.connect.service.SparkConnectServer"
+
+
+def metastore_command(conf_dir, jars, host, port):
+    return [*java("512m", [conf_dir, *jars]), HERE / "Metastore.java", host, port]
+
+
+@contextlib.contextmanager
+def metastore(directory, warehouse, spark_conf):
+    """Yields its thrift:// URI."""
+    port = free_port()
+    settings.write_site(directory / "conf/hive-site.xml", settings.metastore("memory:metastore", warehouse, spark_conf))
+    command = metastore_command(directory / "conf", fetch.s3a_jars(), HOST, port)
+    with running("metastore", command, directory, _environment()) as server:
+        server.wait_until(lambda: listens(port))
+        yield f"thrift://{HOST}:{port}"
+
+
+@contextlib.contextmanager
+def standalone(directory, conf_dir):
+    """A master, and a worker with two cores. Yields the master's URL."""
+    port, env = free_port(), _environment(SPARK_CONF_DIR=conf_dir, SPARK_DAEMON_MEMORY="256m")
+    url = f"spark://{HOST}:{port}"
+
+    def daemon(name, *arguments):
+        command = [spark_home() / "bin/spark-class", f"org.apache.spark.deploy.{name}.{name.title()}"]
+        return running(name, [*command, "--host", HOST, "--webui-port", free_port(), *arguments], directory, env)
+
+    with daemon("master", "--port", port) as master:
+        master.wait_until(lambda: listens(port))
+        with daemon("worker", "--cores", 2, "--memory", "4g", "--work-dir", directory / "work", url) as worker:
+            worker.wait_until(lambda: "Successfully registered with master" in worker.output())
+            yield url
+
+
+@contextlib.contextmanager
+def connect(directory, conf_dir):
+    """A Spark Connect server with a local master, which leaves the worker's cores to the jobs. Yields its port."""
+    port = free_port()
+    command = [
+        *(spark_home() / "bin/spark-submit", "--master", "local[2]", "--class", CONNECT_SERVER),
+        *("--conf", f"spark.connect.grpc.binding.address={HOST}", "--conf", f"spark.connect.grpc.binding.port={port}"),
+        *("--conf", "spark.log.level=WARN", "spark-internal"),
+    ]
+    with running("connect", command, directory, _environment(SPARK_CONF_DIR=conf_dir)) as server:
+        server.wait_until(lambda: listens(port))
+        yield port
+
+
+@dataclass(frozen=True)
+class Yarn:
+    conf_dir: Path
+    """For HADOOP_CONF_DIR."""
+
+
+@contextlib.contextmanager
+def yarn(directory, hdfs_uri):
+    """Hadoop's mini cluster, with the queues `default` and `night`."""
+    queues = "yarn.scheduler.capacity"
+    own, clients = directory / "conf", directory / "client"
+    settings.write_site(
+        own / "capacity-scheduler.xml",
+        {
+            f"{queues}.root.queues": "default,night",
+            f"{queues}.root.default.capacity": 50,
+            f"{queues}.root.night.capacity": 50,
+            f"{queues}.root.night.user-limit-factor": 2,
+            f"{queues}.maximum-am-resource-percent": 1,
+        },
+    )
+    settings.write_site(
+        own / "yarn-site.xml",
+        {
+            **{f"yarn.{part}.{name}": HOST for part in ("resourcemanager", "nodemanager") for name in _HOST_SETTINGS},
+            "yarn.scheduler.minimum-allocation-mb": 256,
+            "yarn.nodemanager.disk-health-checker.enable": "false",
+            "yarn.nodemanager.delete.debug-delay-sec": 3600,  # Keeps the containers' logs.
+        },
+    )
+    for place in (own, clients):
+        settings.write_site(place / "core-site.xml", {"fs.defaultFS": hdfs_uri, "dfs.replication": 1})
+    site = clients / "yarn-site.xml"
+    command = [*java("512m", [own, *fetch.yarn_jars()]), HERE / "Yarn.java", site]
+    with running("yarn", command, directory, _environment()) as server:
+        server.wait_until(site.exists)
+        yield Yarn(clients)
+
+
+_HOST_SETTINGS = ("hostname", "bind-host")
+
+
+def python_with(directory, packages=()):
+    """A Python that can import only the standard library and these of this environment's packages."""
+    venv.create(directory, symlinks=True)
+    [site] = directory.glob("lib/python*/site-packages")
+    for package in packages:
+        for part in Path(sysconfig.get_path("platlib")).glob(f"{package}*"):
+            (site / part.name).symlink_to(part)
+    return directory / "bin/python"
+
+
+def _environment(**more):
+    """Nothing of the developer's own cluster or credentials, and no way to import this checkout."""
+    theirs = ("AWS_", "HADOOP_", "HIVE_", "PYSPARK_", "PYTHON", "SPARK_", "YARN_")
+    ours = {
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "SPARK_HOME": spark_home(),
+        "SPARK_LOCAL_IP": HOST,
+        "SPARK_DAEMON_JAVA_OPTS": " ".join(JVM_OPTIONS),
+    }
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
+    return kept | {name: str(value) for name, value in (ours | more).items()}
