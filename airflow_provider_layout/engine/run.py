@@ -11,7 +11,17 @@ from pyspark.sql import SparkSession
 
 from airflow_provider_layout.engine.buckets import procedure, transition
 from airflow_provider_layout.engine.context import Context, Procedure
-from airflow_provider_layout.engine.operations import compact, expire, history, rebucket, recover, restore, status
+from airflow_provider_layout.engine.operations import (
+    check_copartitioning,
+    check_partitions,
+    compact,
+    expire,
+    history,
+    rebucket,
+    recover,
+    restore,
+    status,
+)
 from airflow_provider_layout.model.errors import LayoutError, Refused, describe
 from airflow_provider_layout.model.reports import Report
 from airflow_provider_layout.model.requests import Request, Settings
@@ -20,6 +30,8 @@ _OPERATIONS: dict[str, Callable[[Context, Any], Report]] = {
     operation.__name__: operation
     for operation in (
         compact.compact,
+        check_copartitioning.check_copartitioning,
+        check_partitions.check_partitions,
         rebucket.rebucket,
         restore.restore,
         recover.recover,
@@ -38,5 +50,5 @@ def run(spark: SparkSession, request: Request, settings: Settings, task: str | N
     try:
         return _OPERATIONS[request.operation](Context(spark, settings, task, _PROCEDURES), request)
     except (OSError, Py4JError, PySparkException) as error:
-        remedy = "No row is lost, and the next run recovers what this one left. Mend the cause and run again."
+        remedy = "No row is lost. Mend the cause and run again."
         raise LayoutError(request.subject, describe(error), remedy) from error

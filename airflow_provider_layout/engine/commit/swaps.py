@@ -5,8 +5,7 @@ from __future__ import annotations
 import contextlib
 
 from airflow_provider_layout.engine.commit.workdir import WorkDir
-from airflow_provider_layout.model.journal import Swap
-from airflow_provider_layout.model.table import File
+from airflow_provider_layout.model.journal import Rename, Swap
 from airflow_provider_layout.planning import swaps
 from airflow_provider_layout.planning.swaps import Finding
 
@@ -17,14 +16,19 @@ class Mover:
         self._store = work.store
         self._swap = swap
 
+    def make_places(self) -> None:
+        """Only before the intent is journalled: a paused run must not make again what its recovery removed."""
+        swap = self._swap
+        lends = any(item.origin for item in swap.incoming)
+        for place in (swap.staging, swap.backup, *([swap.returning] if lends else [])):
+            self._work.make(place, swap.directory)
+
     def prepare(self, fence_text: str) -> None:
         """Gather in staging all that will enter the directory. Deleting the staging then stops any late move in."""
         swap = self._swap
-        self._work.make(swap.staging, swap.directory)
-        self._work.make(swap.backup, swap.directory)
-        for item in swap.incoming:
-            if item.origin:
-                self._move(item.file.name, item.origin, swap.staging)
+        self._store.copy_ahead(swap.outgoing, swap.directory, swap.backup)
+        lent = [item for item in swap.incoming if item.origin]
+        self._store.each(lambda item: self._move(item.file.name, str(item.origin), swap.staging), lent)
         for origin in {item.origin for item in swap.incoming if item.origin}:
             # If the run that filled this backup was only paused, it cannot now move a restored file out again.
             self._store.remove_if_empty(origin)
@@ -44,16 +48,15 @@ class Mover:
     def move_out(self) -> Finding:
         """Move the old files to the backup, check them there, and say how the directory stands."""
         swap, present = self._swap, self._store.files(self._swap.directory) or {}
+        self._store.move_all(
+            [file for file in swap.outgoing if present.get(file.name) == file], swap.directory, swap.backup
+        )
 
-        def retire(file: File) -> None:
+        def rename(item: Rename) -> None:
             with contextlib.suppress(FileNotFoundError):
-                self._move(file.name, swap.directory, swap.backup)
+                self._move(item.file.name, swap.directory, swap.directory, item.to)
 
-        self._store.each(retire, [file for file in swap.outgoing if present.get(file.name) == file])
-        for rename in swap.renames:
-            if present.get(rename.file.name) == rename.file:
-                with contextlib.suppress(FileNotFoundError):
-                    self._move(rename.file.name, swap.directory, swap.directory, rename.to)
+        self._store.each(rename, [item for item in swap.renames if present.get(item.file.name) == item.file])
         self._return_strays()
         self._store.sync(swap.backup)
         self._store.sync(swap.directory)
@@ -66,8 +69,11 @@ class Mover:
         if finding in (Finding.REPLACED, Finding.UNCLEAR) and self._store.files(swap.backup):
             return finding
         for rename in swap.renames:
-            with contextlib.suppress(FileNotFoundError):
-                self._move(rename.to, swap.directory, swap.directory, rename.file.name)
+            try:
+                with contextlib.suppress(FileNotFoundError):
+                    self._move(rename.to, swap.directory, swap.directory, rename.file.name)
+            except FileExistsError:  # Another writer has replaced the file under its old name, and wins.
+                self._set_aside(rename.to)
         # Once the backup's directory is gone, a paused run can move nothing more out.
         while not self._store.remove_if_empty(swap.backup):
             waiting = (self._store.files(swap.backup) or {}).keys() - (self._store.files(swap.directory) or {}).keys()
@@ -80,44 +86,58 @@ class Mover:
     def withdraw(self) -> bool:
         """Take the new files away again. Returns whether some are kept, because old files are missing."""
         swap = self._swap
-        for item in swap.incoming:
-            if item.origin and self._store.stat(f"{swap.staging}/{item.file.name}"):
-                self._work.make(item.origin, swap.directory)
-                with contextlib.suppress(FileNotFoundError):
-                    self._move(item.file.name, swap.staging, item.origin)
+        self._send_home(swap.staging)
         self._store.delete_tree(swap.staging)
         present = self._store.files(swap.directory) or {}
         redundant = all(present.get(file.name) == file for file in swap.outgoing)
-        for item in swap.incoming:
-            if not swaps.has_arrived(item, present):
-                continue
-            if redundant and not item.origin:
+        for item in (item for item in swap.incoming if swaps.has_arrived(item, present)):
+            if item.origin:
+                with contextlib.suppress(FileNotFoundError):
+                    self._move(item.file.name, swap.directory, swap.returning)
+            elif redundant:
                 self._store.delete(f"{swap.directory}/{item.file.name}")
             else:
-                self._work.make(item.origin or swap.withdrawn, swap.directory)
-                with contextlib.suppress(FileNotFoundError):
-                    self._move(item.file.name, swap.directory, item.origin or swap.withdrawn)
+                self._set_aside(item.file.name)
+        self._send_home(swap.returning)
+        self._store.remove_if_empty(swap.returning)
         self._store.remove_if_empty(swap.backup)
         self._store.sync(swap.directory)
         return bool(self._store.files(swap.withdrawn))
+
+    def discard_copies(self) -> None:
+        """For a swap that was called off before any old file left, whose backup holds copies at most."""
+        if not self._store.has_directories:
+            self._store.delete_tree(self._swap.backup)
 
     def lift(self) -> None:
         for fence in self._swap.fences:
             self._store.delete(f"{self._swap.directory}/{fence}")
         self._store.sync(self._swap.directory)
 
+    def _send_home(self, place: str) -> None:
+        """Give lent files back from a place where they wait."""
+        waiting = self._store.files(place) or {}
+        for item in self._swap.incoming:
+            if item.origin and item.file.name in waiting:
+                self._work.make(item.origin, self._swap.directory)
+                with contextlib.suppress(FileNotFoundError):
+                    self._move(item.file.name, place, item.origin)
+
+    def _set_aside(self, name: str) -> None:
+        self._work.make(self._swap.withdrawn, self._swap.directory)
+        with contextlib.suppress(FileNotFoundError):
+            self._move(name, self._swap.directory, self._swap.withdrawn)
+
     def _return_strays(self) -> None:
         """An overwrite that reuses names can slip its own file under a move. That file goes back."""
-        swap, expected = self._swap, set(self._swap.outgoing)
-        names = {file.name for file in expected}
-        strays = [file for file in (self._store.files(swap.backup) or {}).values() if file not in expected]
-        for file in strays:
-            if file.name in names:
+        swap, moved = self._swap, self._store.files(self._swap.backup) or {}
+        for file in swap.outgoing:
+            if file.name in moved and not file.was(moved[file.name]):
                 with contextlib.suppress(FileNotFoundError, FileExistsError):  # Dropped or replaced once more.
                     self._move(file.name, swap.backup, swap.directory)
         for rename in swap.renames:
             entry = self._store.stat(f"{swap.directory}/{rename.to}")
-            if entry and (entry.file.size, entry.file.mtime_ns) != (rename.file.size, rename.file.mtime_ns):
+            if entry and not rename.file.was(entry.file):
                 self._move(rename.to, swap.directory, swap.directory, rename.file.name)
 
     def _move(self, name: str, source: str, target: str, new_name: str | None = None) -> None:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
+import re
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from py4j.protocol import Py4JJavaError
@@ -14,9 +16,15 @@ from pyspark.sql import SparkSession
 from airflow_provider_layout.engine.jvm import Jvm
 from airflow_provider_layout.engine.storage.base import Store
 from airflow_provider_layout.model.errors import describe
+from airflow_provider_layout.model.rewriting import ArrowAccess
 from airflow_provider_layout.model.table import Entry, File, base_name, parent
 
 _OBJECT_STORES = ("s3", "s3a", "s3n", "gs", "wasb", "wasbs", "oss", "cos", "cosn", "obs", "swift")
+# `FileStatus.toString`. A name may hold anything but a slash, and the next slash is in the next status.
+_STATUS = re.compile(
+    r"/([^/]*); isDirectory=(true|false)(?:; length=(\d+))?[^/]*?; modification_time=(-?\d+); access_time=-?\d+;"
+    r" (owner=.*?; permission=[-a-zA-Z]{9}).*?; isSymlink=(true|false).*?; hasAcl=(true|false)"
+)
 _ERRORS = {
     "FileNotFoundException": FileNotFoundError,
     "FileAlreadyExistsException": FileExistsError,
@@ -42,6 +50,9 @@ class HadoopStore(Store):
         self._path = self._jvm.type("org.apache.hadoop.fs.Path")
         self._fs = self._path(location).getFileSystem(self._jvm.hadoop_conf)
         self.root = str(self._fs.makeQualified(self._path("/")).toString()).removesuffix("/")
+        kind = self._fs.getClass().getSimpleName()
+        self._is_hdfs = kind == "DistributedFileSystem"
+        self.is_modern_s3a = kind == "S3AFileSystem" and "getS3AInternals" in dir(self._fs)
 
     def canonical(self, location: str) -> str:
         try:
@@ -52,11 +63,38 @@ class HadoopStore(Store):
 
     @_os_errors()
     def list(self, directory: str) -> list[Entry]:
-        return [_entry(status) for status in self._fs.listStatus(self._at(directory))]
+        def with_acl(entry: Entry) -> Entry:
+            with contextlib.suppress(FileNotFoundError), _os_errors():
+                acl = self._fs.getAclStatus(self._at(f"{directory}/{entry.name}")).toString()
+                return dataclasses.replace(entry, access=entry.access + acl)
+            return entry
+
+        entries = self._entries(directory)
+        guarded = [entry for entry in entries if entry.access.endswith("+") and not entry.is_directory]
+        return [*sorted(set(entries) - set(guarded), key=lambda entry: entry.name), *self.each(with_acl, guarded)]
+
+    def files(self, directory: str) -> dict[str, File] | None:
+        with contextlib.suppress(FileNotFoundError):
+            return {entry.name: entry.file for entry in self._entries(directory)}
+        return None
+
+    @_os_errors()
+    def _entries(self, directory: str) -> Sequence[Entry]:
+        statuses = self._fs.listStatus(self._at(directory))
+        # As one text, since asking each status for each field would take seven round trips a file.
+        text = (
+            self._jvm.type("scala.runtime.ScalaRunTime").stringOf(statuses)
+            if self._is_hdfs
+            else "".join(map(self._text, statuses))
+        )
+        entries = [_entry(match) for match in _STATUS.finditer(text)]
+        if len(entries) != len(statuses):
+            raise OSError(f"the listing of {directory} was not understood")
+        return entries
 
     def stat(self, location: str) -> Entry | None:
         with contextlib.suppress(FileNotFoundError), _os_errors():
-            return _entry(self._fs.getFileStatus(self._at(location)))
+            return _entry(next(_STATUS.finditer(self._text(self._fs.getFileStatus(self._at(location))))))
         return None
 
     @_os_errors()
@@ -72,8 +110,7 @@ class HadoopStore(Store):
         try:
             with contextlib.closing(self._fs.createFile(self._at(draft)).build()) as stream:
                 stream.write(content)
-            mode = self._jvm.type("org.apache.hadoop.fs.permission.FsPermission")
-            self._fs.setPermission(self._at(draft), mode(f"{directory.getPermission().toShort() & 0o666:03o}"))
+            self._fs.setPermission(self._at(draft), self._mode(directory.getPermission().toShort() & 0o666))
             self.move(draft, location)
         except BaseException:
             self.delete(draft)
@@ -86,9 +123,10 @@ class HadoopStore(Store):
     @_os_errors()
     def move(self, source: str, target: str) -> None:
         # HDFS refuses both of these itself, atomically. Not every file system does.
-        if self._fs.exists(self._at(target)):
-            raise FileExistsError(f"{target} exists")
-        self._fs.getFileStatus(self._at(parent(target)))
+        if not self._is_hdfs:
+            if self._fs.exists(self._at(target)):
+                raise FileExistsError(f"{target} exists")
+            self._fs.getFileStatus(self._at(parent(target)))
         if not self._fs.rename(self._at(source), self._at(target)):  # HDFS gives no reason.
             self._fs.getFileStatus(self._at(source))
             self._fs.getFileStatus(self._at(parent(target)))
@@ -112,11 +150,12 @@ class HadoopStore(Store):
         return True
 
     @_os_errors()
-    def make_directory(self, directory: str, like: str) -> None:
+    def make_directory(self, directory: str, like: str | None) -> None:
         if not self._fs.exists(self._at(directory)):
             self._fs.getFileStatus(self._at(parent(directory)))
-            self._fs.mkdirs(self._at(directory), self._fs.getFileStatus(self._at(like)).getPermission())
-            self.copy_access(directory, like)
+            self._fs.mkdirs(self._at(directory), self._mode(0o700))
+            if like:
+                self.copy_access(directory, like)
 
     @_os_errors()
     def copy_access(self, location: str, like: str, mtime_ns: int | None = None) -> None:
@@ -130,24 +169,46 @@ class HadoopStore(Store):
             acls = self._jvm.type("org.apache.hadoop.fs.permission.AclUtil")
             self._fs.setAcl(path, acls.getAclFromPermAndEntries(model.getPermission(), entries))
         self._fs.setPermission(path, model.getPermission())
-        for owner, group in ((None, model.getGroup()), (model.getOwner(), None)):
-            with contextlib.suppress(PermissionError), _os_errors():  # Only the superuser gives a file away.
-                self._fs.setOwner(path, owner, group)
+        bits = model.getPermission().toShort()
+        with contextlib.suppress(*([PermissionError] if bits >> 3 & 0o5 == bits & 0o5 else [])), _os_errors():
+            if self._fs.getFileStatus(path).getGroup() != model.getGroup():
+                self._fs.setOwner(path, None, model.getGroup())
+        with contextlib.suppress(PermissionError), _os_errors():  # Only the superuser gives a file away.
+            self._fs.setOwner(path, model.getOwner(), None)
 
     def obstacle(self, directory: str, other: str) -> str | None:
         if self.root.partition(":")[0] in _OBJECT_STORES:
-            return "object stores have no atomic rename, and are not supported"
+            return "this store has no atomic create; of object stores, only S3 through hadoop-aws 3.4 or later has"
         return None
+
+    def arrow_access(self, location: str) -> ArrowAccess | str:
+        if self._is_hdfs:
+            return ArrowAccess(self.root, "hdfs")
+        return f"pyarrow cannot open {self.root.partition(':')[0]}: locations"
 
     @_os_errors()
     def _delete(self, location: str, *, recursive: bool) -> None:
         if not self._fs.delete(self._at(location), recursive) and self._fs.exists(self._at(location)):
             raise OSError(f"the file system did not delete {base_name(location)} from {parent(location)}")
 
+    def _text(self, status: Any) -> str:
+        # Other file systems' statuses keep their fields where `toString` does not look.
+        return str((status if self._is_hdfs else self._jvm.type("org.apache.hadoop.fs.FileStatus")(status)).toString())
+
+    def _mode(self, bits: int) -> Any:
+        return self._jvm.type("org.apache.hadoop.fs.permission.FsPermission")(f"{bits:03o}")
+
     def _at(self, location: str) -> Any:
         return self._path(location + "/" if location == self.root else location)
 
 
-def _entry(status: Any) -> Entry:
-    file = File(status.getPath().getName(), status.getLen(), status.getModificationTime() * 10**6)
-    return Entry(file, status.isDirectory(), access=f"{status.getGroup()}:{status.getPermission().toShort():o}")
+def _entry(status: re.Match[str]) -> Entry:
+    name, is_directory, size, modified, access, is_link, has_acl = status.groups()
+    file = File(name, int(size or 0), int(modified) * 10**6)
+    return Entry(
+        file,
+        is_directory == "true",
+        is_link == "true",
+        access + "+" * (has_acl == "true"),
+        is_directory == "true" and access[-1] not in "xt",
+    )
