@@ -14,7 +14,7 @@ from airflow_provider_layout.engine.job import Order
 from airflow_provider_layout.model.copartitioning import CoPartitioningRequest
 from airflow_provider_layout.model.requests import Settings
 from airflow_provider_layout.submission.connect import ConnectJob, connected
-from airflow_provider_layout.submission.launch import find_binary
+from airflow_provider_layout.submission.installation import find_binary
 
 TABLES = ("default.poke_left", "default.poke_right")
 BUCKETS, WRITERS, ROWS = 50, 20, 1_000_000

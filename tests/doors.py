@@ -57,7 +57,7 @@ def shared_spark(spark, monkeypatch):
     from airflow_provider_layout.engine.job import Order, Outcome, serve
     from airflow_provider_layout.submission.spark_job import SparkJob
 
-    def run(job, directory, build_command):
+    def run(job, directory, submitter):
         outcome = serve(spark, Order.from_json(job._order.to_json()))
         return Outcome.from_dict(json.loads(json.dumps(outcome.to_dict())))
 

@@ -6,13 +6,15 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).parent
-ORDER = json.loads(Path(sys.argv[-2]).read_text())
-REPORT = {"operation": ORDER["operation"], "summary": "Done.", "warnings": []}
+# A job in cluster deploy mode is given no files: its courier is.
+FILES = {Path(word).name: Path(word) for word in sys.argv if word.endswith(".json")}
+ORDER = json.loads(FILES["order.json"].read_text()) if FILES else {}
+REPORT = {"operation": ORDER.get("operation"), "summary": "Done.", "warnings": []}
 
 
 def finish(report=None, kind=None, cause="it broke"):
     error = kind and {"kind": kind, "table": ORDER["request"]["table"], "cause": cause, "remedy": "Mend it."}
-    Path(sys.argv[-1]).write_text(json.dumps({"report": report, "error": error}))
+    FILES["outcome.json"].write_text(json.dumps({"report": report, "error": error}))
 
 
 with (HERE / "calls").open("a") as calls:

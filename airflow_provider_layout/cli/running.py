@@ -12,7 +12,7 @@ from rich.text import Text
 from airflow_provider_layout.cli.arguments import Invocation
 from airflow_provider_layout.cli.rendering import printable
 from airflow_provider_layout.engine.job import PROGRESS, Outcome
-from airflow_provider_layout.submission.launch import plain_command
+from airflow_provider_layout.submission.launch import PlainSubmitter
 from airflow_provider_layout.submission.spark_job import SparkJob
 
 
@@ -34,4 +34,4 @@ def run(invocation: Invocation) -> Outcome:
             from airflow_provider_layout.cli.connections import StandaloneHook  # Importing Airflow takes seconds.
 
             return StandaloneHook(invocation.spark_conn_id).run(invocation.order, show)
-        return SparkJob(invocation.order, show).run(lambda launch: plain_command(launch, invocation.master))
+        return SparkJob(invocation.order, show).run(PlainSubmitter(invocation.master))

@@ -13,8 +13,8 @@ import os
 import signal
 import sys
 import threading
-import time
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -61,6 +61,9 @@ class Outcome:
     def to_dict(self) -> dict[str, Any]:
         return {"report": self.report, "error": self.error.to_dict() if self.error else None}
 
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict())
+
     @staticmethod
     def from_dict(data: dict[str, Any]) -> Outcome:
         return Outcome(data["report"], LayoutError.from_dict(data["error"]) if data["error"] else None)
@@ -78,24 +81,39 @@ def serve(spark: SparkSession, order: Order) -> Outcome:
 
 
 def main(order_path: str, outcome_path: str) -> None:
-    with open(order_path, encoding="utf-8") as file:
-        order = Order.from_json(file.read())
-        _stop_when_unlocked(os.dup(file.fileno()))
-    os.unlink(order_path)  # Credentials must not outlive a submitter that is killed before it can clean up.
-    _show_progress()
+    """The driver in client deploy mode."""
+    order = take_order(order_path, when_unlocked=stopper())
+    show_progress(sys.stdout)
+    outcome, spark = execute(order)
+    Path(outcome_path).write_text(outcome.to_json(), encoding="utf-8")
+    if spark:
+        spark.stop()
+
+
+def execute(order: Order) -> tuple[Outcome, SparkSession | None]:
+    """Start Spark and serve the order. The caller delivers the outcome, and only then stops Spark, which may hang."""
     spark = None
     try:
         spark = _start_spark(order.conf)
-        outcome = serve(spark, order)
+        return serve(spark, order), spark
     except Exception as error:
         traceback.print_exc()
         cause = describe(error) if spark else f"Spark did not start: {describe(error)}"
-        outcome = Outcome(error=LayoutError(order.request.subject, cause, "The job's output has the details."))
+        return Outcome(error=LayoutError(order.request.subject, cause, "The job's output has the details.")), spark
     except KeyboardInterrupt:
-        outcome = Outcome(error=stopped(order.request))
-    Path(outcome_path).write_text(json.dumps(outcome.to_dict()), encoding="utf-8")
-    if spark:
-        spark.stop()
+        return Outcome(error=stopped(order.request)), spark
+
+
+def take_order(path: str, when_unlocked: Callable[[], None]) -> Order:
+    def watch() -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        when_unlocked()
+
+    with open(path, encoding="utf-8") as file:
+        order, descriptor = Order.from_json(file.read()), os.dup(file.fileno())
+    os.unlink(path)  # Credentials must not outlive a submitter that is killed before it can clean up.
+    threading.Thread(target=watch, daemon=True).start()
+    return order
 
 
 def stopped(request: Request) -> LayoutError:
@@ -103,33 +121,38 @@ def stopped(request: Request) -> LayoutError:
 
 
 def _start_spark(conf: dict[str, str]) -> SparkSession:
+    import pyspark
     from pyspark.sql import SparkSession
 
     spark = SparkSession.builder.config(map=dict(conf)).enableHiveSupport().getOrCreate()
     context = spark.sparkContext
+    print(f"Spark {spark.version}, PySpark {pyspark.__version__}, master {context.master}", flush=True)
     # Spark's default is whatever python3 is on PATH. Only now is the master known, if spark-defaults.conf names it.
     if str(context.master).startswith("local") and "PYSPARK_PYTHON" not in os.environ:
         context.pythonExec = sys.executable
     return spark
 
 
-def _show_progress() -> None:
-    handler = logging.StreamHandler(sys.stdout)  # It flushes after each line.
-    handler.setFormatter(logging.Formatter(PROGRESS + "%(message)s"))
+def show_progress(*streams: Any) -> None:
     logger = logging.getLogger("airflow_provider_layout")
-    logger.addHandler(handler)
+    for stream in streams:
+        handler = logging.StreamHandler(stream)  # It flushes after each line.
+        handler.setFormatter(logging.Formatter(PROGRESS + "%(message)s"))
+        logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
 
 
-def _stop_when_unlocked(descriptor: int) -> None:
-    def watch() -> None:
-        fcntl.flock(descriptor, fcntl.LOCK_SH)
+def stopper() -> Callable[[], None]:
+    """A function with which another thread makes this one unwind, or else ends the process."""
+
+    def stop() -> None:
         signal.pthread_kill(main_thread, signal.SIGTERM)
-        time.sleep(_SECONDS_TO_UNWIND)
-        os._exit(1)
+        deadline = threading.Timer(_SECONDS_TO_UNWIND, os._exit, [1])
+        deadline.daemon = True
+        deadline.start()
 
     main_thread = threading.get_ident()
     # KeyboardInterrupt is the one exception after which py4j's connection can still release the lease.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    threading.Thread(target=watch, daemon=True).start()
+    return stop

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from airflow.sdk import BaseHook
@@ -44,10 +45,14 @@ class LayoutHook(BaseHook):
                 return self._job.run(connect_url(connection, subject))
             except Refused as error:
                 return Outcome(error=error)
-        from airflow_provider_layout.hooks.command import connection_command
+        from airflow_provider_layout.hooks.command import ConnectionSubmitter
 
-        self._job = SparkJob(order, show, _secrets(connection))
-        return self._job.run(lambda launch: connection_command(launch, connection))
+        try:
+            submitter = ConnectionSubmitter(connection, subject)
+        except Refused as error:
+            return Outcome(error=error)
+        self._job = SparkJob(replace(order, conf=submitter.conf | order.conf), show, _secrets(connection))
+        return self._job.run(submitter)
 
     def is_connect(self) -> bool:
         return bool(self.get_connection(self.spark_conn_id).conn_type == _CONNECT)

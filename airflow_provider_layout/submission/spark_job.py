@@ -7,25 +7,27 @@ import json
 import re
 import shlex
 import tempfile
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from airflow_provider_layout.engine.bundle import write_bundle
 from airflow_provider_layout.engine.job import Order, Outcome, stopped
 from airflow_provider_layout.model.errors import LayoutError, Refused
-from airflow_provider_layout.submission import credentials
-from airflow_provider_layout.submission.launch import Launch, environment, find_binary, split_conf
+from airflow_provider_layout.submission import cluster_mode, credentials, shipping
+from airflow_provider_layout.submission.installation import environment, find_binary
+from airflow_provider_layout.submission.launch import Launch, Submitter, split_conf
 from airflow_provider_layout.submission.processes import ProcessTree
 from airflow_provider_layout.submission.redaction import order_secrets, redacted
+from airflow_provider_layout.submission.remote.courier import POSTED
 
 PATIENCE = 10.0
 """Seconds that a job gets at each stage of being stopped."""
 
-# Not job.py itself: Python would put its directory first on the path, where the engine's modules shadow others.
-_APPLICATION = "import sys\n\nfrom airflow_provider_layout.engine.job import main\n\nmain(*sys.argv[1:])\n"
+_SECONDS_TO_COLLECT = 120.0
+_LOCAL = "local[2]"
 _DEFAULT_CONF = {"spark.log.level": "WARN"}
 _NO_JAVA = re.compile(r"JAVA_HOME is not set|bin/java: No such file|UnsupportedClassVersionError")
 _COMPLAINT = re.compile(r"Exception|Error|ERROR")
@@ -36,21 +38,23 @@ class SparkJob:
 
     def __init__(self, order: Order, show: Callable[[str], None], secrets: Iterable[str] = ()) -> None:
         self._order = order
+        self._subject = order.request.subject
         self._show = show
         self._redact = credentials.Redactor({*secrets, *order_secrets(order)})
+        self._last_lines: deque[str] = deque(maxlen=200)
         self._order_file: IO[str] | None = None
-        self._processes: ProcessTree | None = None
+        self._started: list[ProcessTree] = []
         self._stopped = False
 
-    def run(self, build_command: Callable[[Launch], list[str]]) -> Outcome:
+    def run(self, submitter: Submitter) -> Outcome:
         try:
             with tempfile.TemporaryDirectory(prefix="airflow-layout-") as directory:
-                outcome = self._run(Path(directory), build_command)
+                outcome = self._run(Path(directory), submitter)
         except LayoutError as error:
             outcome = Outcome(error=error)
         except OSError as error:
             cause = f"the job could not be submitted: {error}"
-            outcome = Outcome(error=LayoutError(self._order.request.subject, cause, "Mend that and run it again."))
+            outcome = Outcome(error=LayoutError(self._subject, cause, "Mend that and run it again."))
         return redacted(outcome, self._redact)
 
     def stop(self) -> None:
@@ -58,49 +62,86 @@ class SparkJob:
         self._stopped = True
         self._end()
 
-    def _run(self, directory: Path, build_command: Callable[[Launch], list[str]]) -> Outcome:
-        request = self._order.request
+    def _run(self, directory: Path, submitter: Submitter) -> Outcome:
         order_path, outcome_path = directory / "order.json", directory / "outcome.json"
         public, private = split_conf(_DEFAULT_CONF | self._order.conf)
-        launch = Launch(
-            subject=request.subject,
-            name=self._redact.text(f"layout {request.operation} {request.subject}"),
-            directory=directory,
-            application=directory / "layout_job.py",
-            arguments=[str(order_path), str(outcome_path)],
-            bundle=directory / "airflow_provider_layout.zip",
-            conf=public,
-            needs_executors=request.needs_executors,
-        )
-        binary, *arguments = build_command(launch)
-        command = [find_binary(binary, request.subject), *arguments]
-        launch.application.write_text(_APPLICATION)
-        write_bundle(launch.bundle)
+        launch = self._launch(directory, submitter, public, [str(order_path), str(outcome_path)])
         order_path.write_text(replace(self._order, conf=private).to_json(), encoding="utf-8")
-
-        self._show(shlex.join(self._redact.data(command)))
-        last_lines: deque[str] = deque(maxlen=200)
         with order_path.open("r+") as self._order_file:
             fcntl.flock(self._order_file, fcntl.LOCK_EX)
-            self._processes = ProcessTree(command, environment())
             try:
-                for line in () if self._stopped else self._processes.lines():
-                    last_lines.append(self._redact.text(line))
-                    self._show(last_lines[-1])
+                if launch.deploy_mode == "cluster":
+                    self._run_on_cluster(submitter, launch, private)
+                else:
+                    self._follow(self._start(submitter, launch))
             finally:  # Also on a time-out or Ctrl-C.
                 self._end()
         try:
             return Outcome.from_dict(json.loads(outcome_path.read_text(encoding="utf-8")))
         except (FileNotFoundError, ValueError):
             if self._stopped:
-                raise stopped(request) from None
-            raise _no_report(request.subject, self._processes.exit_code(), list(last_lines)) from None
+                raise stopped(self._order.request) from None
+            raise _no_report(self._subject, self._started[-1].exit_code(), list(self._last_lines)) from None
+
+    def _launch(self, directory: Path, submitter: Submitter, conf: dict[str, str], arguments: list[str]) -> Launch:
+        # A flag would win over these settings without a word, so they become the flags.
+        mode = conf.pop("spark.submit.deployMode", None) or submitter.deploy_mode or "client"
+        py_files = [str(shipping.bundle(directory)), *filter(None, [conf.pop("spark.submit.pyFiles", None)])]
+        if mode not in ("client", "cluster"):
+            raise Refused(self._subject, f"{mode!r} is not a deploy mode", "Set it to client or cluster.")
+        # Work that needs no executors must not queue for a full cluster. But a machine that runs no drivers may have
+        # no way to the metastore.
+        here = mode == "client" and not self._order.request.needs_executors
+        return Launch(
+            name=self._redact.text(f"layout {self._order.request.operation} {self._subject}"),
+            master=_LOCAL if here else submitter.master or conf.get("spark.master"),
+            deploy_mode=mode,
+            directory=directory,
+            application=shipping.application(directory, shipping.DRIVERS[mode]),
+            arguments=arguments,
+            py_files=",".join(py_files),
+            conf=conf,
+        )
+
+    def _run_on_cluster(self, submitter: Submitter, launch: Launch, private: dict[str, str]) -> None:
+        manager = cluster_mode.manager_of(self._order, launch.master)
+        application = shipping.application(launch.directory, shipping.COURIER)
+        courier = self._start(submitter, replace(cluster_mode.courier_launch(launch, manager), application=application))
+        if not (posted := self._follow(courier, until=POSTED)):
+            return
+        relay = threading.Thread(target=self._follow, args=[courier], daemon=True)
+        relay.start()
+        self._follow(self._start(submitter, cluster_mode.driver_launch(launch, manager, posted, private)))
+        self._unlock()
+        relay.join(_SECONDS_TO_COLLECT)
+
+    def _start(self, submitter: Submitter, launch: Launch) -> ProcessTree:
+        if self._stopped:
+            raise stopped(self._order.request)
+        binary, *arguments = submitter.command(launch)
+        command = [find_binary(binary, self._subject), *arguments]
+        self._show(shlex.join(self._redact.data(command)))
+        self._started.append(processes := ProcessTree(command, environment(launch.deploy_mode)))
+        return processes
+
+    def _follow(self, processes: ProcessTree, until: str | None = None) -> str | None:
+        """Show the output to its end, or return the first line that holds `until`."""
+        for line in () if self._stopped else processes.lines():
+            if until and until in line:
+                return line
+            self._last_lines.append(masked := self._redact.text(line))
+            self._show(masked)
+        return None
+
+    def _unlock(self) -> None:
+        """Ask the driver, or the courier, to finish while its JVM still lives."""
+        if self._order_file:
+            self._order_file.close()
 
     def _end(self) -> None:
-        if self._order_file:
-            self._order_file.close()  # Unlocking it asks the driver to unwind while its JVM still lives.
-        if self._processes:
-            self._processes.stop(PATIENCE)
+        self._unlock()
+        for processes in self._started:
+            processes.stop(PATIENCE)
 
 
 def _no_report(subject: str, exit_code: int, lines: list[str]) -> LayoutError:
@@ -109,4 +150,4 @@ def _no_report(subject: str, exit_code: int, lines: list[str]) -> LayoutError:
     said = [line for line in lines if line and not line[0].isspace()]
     telling = [line for line in said if _COMPLAINT.search(line)] or said
     cause = f"the job ended without a report (exit code {exit_code})" + (f": {telling[-1][:500]}" if telling else "")
-    return LayoutError(subject, cause, "The job's output has the details. The next run settles what it left.")
+    return LayoutError(subject, cause, "The driver's output has the details. The next run settles what it left.")

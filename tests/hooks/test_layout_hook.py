@@ -39,7 +39,7 @@ def test_the_connection_gives_master_queue_and_principal(connect, fake_submit):
 
 @pytest.mark.parametrize("operation", ["recover", "expire_backups", "history", "status"])
 def test_work_that_needs_no_executors_stays_off_the_cluster(connect, fake_submit, operation):
-    connect("yarn", extra={"deploy-mode": "cluster"})
+    connect("yarn")
     LayoutHook().run(order(operation))
 
     [call] = fake_submit.calls
@@ -49,8 +49,12 @@ def test_work_that_needs_no_executors_stays_off_the_cluster(connect, fake_submit
 @pytest.mark.parametrize(
     ("connection", "conf", "cause"),
     [
-        ({"host": "yarn", "extra": {"deploy-mode": "cluster"}}, {}, "cluster deploy mode"),
-        ({"host": "yarn"}, {"spark.submit.deployMode": "cluster"}, "cluster deploy mode"),
+        ({"host": "spark://127.0.0.1:7077", "extra": {"deploy-mode": "cluster"}}, {}, "only on YARN and Kubernetes"),
+        ({}, {"spark.submit.deployMode": "cluster"}, "only on YARN and Kubernetes"),
+        ({"host": "yarn", "extra": {"deploy-mode": "Cluster"}}, {}, "not a deploy mode"),
+        ({"host": "yarn", "extra": {"principal": "etl", "proxy-user": "ana"}}, {}, "not both"),
+        ({"extra": {"conf": "spark.executor.memory=4g"}}, {}, "extra conf"),
+        ({"host": "localhost"}, {}, "a master as its host"),
         ({"host": None}, {}, "a master as its host"),
         ({"host": "127.0.0.1", "conn_type": "postgres"}, {}, "the type spark"),
         ({"extra": {"spark-binary": "other"}}, {}, "spark-binary"),
