@@ -5,13 +5,28 @@ INSTALLED := .venv/.installed
 # uv installs no bytecode, so without Python's caches every start would compile Airflow again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench install pins java
+.PHONY: demo test test-cluster test-stack test-stores test-spark35 lint bench install pins java
 
 demo: java $(INSTALLED)
 	@$(BIN)/python -m demo
 
 test: java lint
 	$(BIN)/python -m pytest $(ARGS)
+
+# One after the other even under -j, and each in a process of its own, since a process has only one Spark.
+test-cluster:
+	$(MAKE) test-stack
+	$(MAKE) test-stores
+	$(MAKE) test-spark35
+
+test-stack: java $(INSTALLED)
+	$(BIN)/python -m pytest tests/cluster $(ARGS)
+
+test-stores: java $(INSTALLED)
+	$(BIN)/python -m pytest tests/cluster/stores $(ARGS)
+
+test-spark35: java $(INSTALLED)
+	python=$$(sh scripts/spark35.sh) && env -u SPARK_HOME "$$python" -m pytest -m core tests/engine $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

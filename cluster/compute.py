@@ -11,11 +11,17 @@ from cluster import fetch, settings
 from cluster.processes import HOST, JVM_OPTIONS, free_port, java, listens, running, spark_home
 
 HERE = Path(__file__).parent
-CONNECT_SERVER = "org.apache.spark.sql.connect.service.SparkConnectServer"
+_HOST_SETTINGS = ("hostname", "bind-host")
+_CONNECT_SERVER = "org.apache.spark.sql.connect.service.SparkConnectServer"
 
 
 def metastore_command(conf_dir, jars, host, port):
     return [*java("512m", [conf_dir, *jars]), HERE / "Metastore.java", host, port]
+
+
+def daemon_command(name):
+    """For `master` or `worker`."""
+    return [spark_home() / "bin/spark-class", f"org.apache.spark.deploy.{name}.{name.title()}"]
 
 
 @contextlib.contextmanager
@@ -36,8 +42,8 @@ def standalone(directory, conf_dir):
     url = f"spark://{HOST}:{port}"
 
     def daemon(name, *arguments):
-        command = [spark_home() / "bin/spark-class", f"org.apache.spark.deploy.{name}.{name.title()}"]
-        return running(name, [*command, "--host", HOST, "--webui-port", free_port(), *arguments], directory, env)
+        command = [*daemon_command(name), "--host", HOST, "--webui-port", free_port(), *arguments]
+        return running(name, command, directory, env)
 
     with daemon("master", "--port", port) as master:
         master.wait_until(lambda: listens(port))
@@ -51,7 +57,7 @@ def connect(directory, conf_dir):
     """A Spark Connect server with a local master, which leaves the worker's cores to the jobs. Yields its port."""
     port = free_port()
     command = [
-        *(spark_home() / "bin/spark-submit", "--master", "local[2]", "--class", CONNECT_SERVER),
+        *(spark_home() / "bin/spark-submit", "--master", "local[2]", "--class", _CONNECT_SERVER),
         *("--conf", f"spark.connect.grpc.binding.address={HOST}", "--conf", f"spark.connect.grpc.binding.port={port}"),
         *("--conf", "spark.log.level=WARN", "spark-internal"),
     ]
@@ -97,9 +103,6 @@ def yarn(directory, hdfs_uri):
     with running("yarn", command, directory, _environment()) as server:
         server.wait_until(site.exists)
         yield Yarn(clients)
-
-
-_HOST_SETTINGS = ("hostname", "bind-host")
 
 
 def python_with(directory, packages=()):

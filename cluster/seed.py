@@ -3,6 +3,7 @@
 from datetime import date, timedelta
 
 DAYS = 4
+CUSTOMERS = 100
 RECENT, OLD = (0, 1, 2), (100, 101)
 """The ages of the directories of demo.clicks, in days."""
 CLICKS_A_DAY = 100
@@ -13,8 +14,9 @@ def seed(spark, root, *, rows=60_000, files=200):
     spark.sql(f"CREATE DATABASE IF NOT EXISTS demo LOCATION '{root}'")
     makers = {
         "events": lambda name: events(spark, name, f"{root}/events", rows=rows, files=files),
-        "orders": lambda name: bucketed(spark, name, f"{root}/orders", rows=rows, customers=rows // 10),
-        "customers": lambda name: bucketed(spark, name, f"{root}/customers", rows=rows // 10, customers=rows // 10),
+        # Their counts differ, so guarded_join waits for rebucket_table.
+        "orders": lambda name: bucketed(spark, name, f"{root}/orders", rows=rows, buckets=4),
+        "customers": lambda name: bucketed(spark, name, f"{root}/customers", rows=CUSTOMERS, buckets=6),
         "clicks": lambda name: clicks(spark, name, f"{root}/clicks"),
     }
     for table, make in makers.items():
@@ -33,8 +35,8 @@ def events(spark, name, location, *, rows, files):
     frame.write.options(path=location, maxRecordsPerFile=rows // files).partitionBy("dt").saveAsTable(name)
 
 
-def bucketed(spark, name, location, *, rows, customers, buckets=4):
-    frame = spark.range(0, rows, 1, 1).selectExpr("id", f"id % {customers} AS customer_id")
+def bucketed(spark, name, location, *, rows, buckets):
+    frame = spark.range(0, rows, 1, 1).selectExpr("id", f"id % {CUSTOMERS} AS customer_id")
     frame.write.option("path", location).bucketBy(buckets, "customer_id").sortBy("customer_id").saveAsTable(name)
 
 

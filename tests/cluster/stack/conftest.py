@@ -24,6 +24,7 @@ class Stack:
     connect_port: int
     conf_dir: Path
     """Its spark-defaults.conf has no credentials: jobs get those from their connection."""
+    keyed_conf_dir: Path
     roots: dict[str, str]
     arrow_python: Path
     bare_python: Path
@@ -51,7 +52,9 @@ def stack(tmp_path_factory, hdfs, s3):
         starting = compute.standalone(home / "standalone", home / "jobs"), compute.connect(home, home / "servers")
         with ThreadPoolExecutor() as pool:
             master, port = pool.map(servers.enter_context, starting)
-        yield Stack(master, port, home / "jobs", roots, arrow_python, compute.python_with(home / "bare"))
+        yield Stack(
+            master, port, home / "jobs", home / "servers", roots, arrow_python, compute.python_with(home / "bare")
+        )
 
 
 @pytest.fixture(scope="session")

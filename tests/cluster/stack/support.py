@@ -15,9 +15,3 @@ def rows(remote, table):
 def files(remote, table):
     remote.catalog.refreshTable(table)
     return sorted(remote.table(table).inputFiles())
-
-
-def entries(remote, directory):
-    """Each file below a directory. Spark's listing leaves out those whose name starts with a dot or an underscore."""
-    listing = remote.read.format("binaryFile").option("recursiveFileLookup", "true").load(directory)
-    return {row.path: bytes(row.content) for row in listing.select("path", "content").collect()}

@@ -1,0 +1,126 @@
+"""Cluster deploy mode, where order and report travel through storage."""
+
+import contextlib
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+
+import psutil
+import pytest
+from pyarrow.fs import FileSelector
+from pyspark.errors import AnalysisException
+
+from airflow_provider_layout.hooks import LayoutHook
+from cluster import compute, seed
+from cluster.processes import HOST, spark_home
+from tests.cluster.stack.support import files, order, rows
+from tests.doors import alive, eventually
+
+
+def test_a_driver_on_yarn_compacts_and_its_report_comes_back(
+    stack, hdfs, s3, remote, table, connect, monkeypatch, tmp_path
+):
+    seed.events(remote, table, f"{stack.roots['s3']}/{table}", rows=40, files=8)
+    before, lines = rows(remote, table), []
+    conf = s3.spark_conf | {
+        "spark.yarn.jars": f"local:{spark_home()}/jars/*",
+        "spark.executor.instances": 1,
+        "spark.pyspark.driver.python": str(stack.arrow_python),
+        "spark.yarn.appMasterEnv.SPARK_LOCAL_IP": HOST,
+        "spark.executorEnv.SPARK_LOCAL_IP": HOST,
+        "spark.yarn.appMasterEnv.AWS_EC2_METADATA_DISABLED": "true",
+        "spark.executorEnv.AWS_EC2_METADATA_DISABLED": "true",
+    }
+    connect("yarn", extra={"deploy-mode": "cluster", "queue": "night", "conf": conf})
+
+    with compute.yarn(tmp_path / "yarn", hdfs.uri) as yarn:
+        monkeypatch.setenv("HADOOP_CONF_DIR", str(yarn.conf_dir))
+        outcome = LayoutHook().run(order("compact", table=table), lines.append)
+
+    output = "\n".join(lines)
+    assert outcome.error is None, output
+    assert (outcome.report["files_after"], outcome.report["rewrites"][0]["path"]) == (seed.DAYS, "pyarrow")
+    assert (rows(remote, table), len(files(remote, table))) == (before, seed.DAYS)
+    assert "queue: root.night" in output
+    assert "[layout] " in output
+    [mailbox] = set(re.findall(r"hdfs://\S+/airflow-layout-\w+", output))
+    # Spark's own staging directory held the keys.
+    for directory in (mailbox, f"{mailbox.rpartition('/')[0]}/.sparkStaging/*"):
+        with pytest.raises(AnalysisException, match="PATH_NOT_FOUND"):
+            remote.read.text(directory).count()
+
+
+class Pod:
+    """The test's side of pod.py."""
+
+    def __init__(self, directory, s3, bucket):
+        self.directory, self._store, self._bucket = directory, s3.filesystem(), bucket
+
+    def mail(self):
+        found = self._store.get_file_info(FileSelector(self._bucket, recursive=True))
+        return {file.base_name: self._store.open_input_file(file.path).read() for file in found if file.is_file}
+
+    @property
+    def pid(self):
+        return int((self.directory / "pid").read_text())
+
+
+@pytest.fixture
+def pod(s3, connect, table, tmp_path, monkeypatch):
+    script = tmp_path / "spark-submit"
+    script.write_text(f"#!/usr/bin/env python\n{Path(__file__).with_name('pod.py').read_text()}")
+    script.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("POD_DIRECTORY", str(tmp_path))
+    monkeypatch.setenv("REAL_SPARK_SUBMIT", str(spark_home() / "bin/spark-submit"))
+    conf = s3.spark_conf | {"spark.kubernetes.file.upload.path": f"{s3.create_bucket(table)}/uploads"}
+    connect(f"k8s://https://{HOST}:1", extra={"deploy-mode": "cluster", "conf": conf})
+    pod = Pod(tmp_path, s3, table)
+    yield pod
+    with contextlib.suppress(FileNotFoundError, psutil.NoSuchProcess):
+        driver = psutil.Process(pod.pid)
+        for process in (*driver.children(recursive=True), driver):
+            process.kill()
+
+
+def test_a_failure_comes_back_and_storage_never_holds_a_credential(pod, s3):
+    # Spark quotes a value that it cannot parse.
+    conf, mail = {"spark.network.timeout": "password=hunter-two"}, {}
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(LayoutHook().run, order("history", conf, table="db.t"))
+        while not running.done():
+            with contextlib.suppress(OSError):  # A file went between the listing and the read.
+                mail |= pod.mail()
+            wait([running], timeout=0.1)
+
+    assert running.result().error.cause.startswith("Spark did not start")
+    assert b"db.t" in mail["order.json"]
+    assert b"***" in mail["outcome.json"]
+    assert not [secret for secret in (s3.access_key, s3.secret_key, "hunter-two") if secret in str(mail)]
+    assert pod.mail() == {}
+
+
+def test_a_driver_that_sends_no_report_is_an_error_though_spark_submit_succeeds(pod):
+    (pod.directory / "evicted").touch()
+    error = LayoutHook().run(order("compact", table="db.t")).error
+    assert (error.cause.partition(":")[0], error.retryable) == ("the job ended without a report (exit code 0)", True)
+    assert pod.mail() == {}
+
+
+def test_stopping_the_task_stops_a_driver_that_no_signal_can_reach(pod, small_files, tmp_path):
+    stuck, working = tmp_path / "stuck", tmp_path / "working"
+    stuck.write_text(f"#!/bin/sh\ntouch '{working}'\nwhile kill -0 $PPID; do sleep 1; done\n")
+    stuck.chmod(0o755)
+    hook, lines = LayoutHook(), []
+    with ThreadPoolExecutor() as pool:
+        compaction = order("compact", {"spark.pyspark.python": str(stuck)}, table=small_files.as_uri())
+        running = pool.submit(hook.run, compaction, lines.append)
+        try:
+            eventually(lambda: working.exists() or running.done(), seconds=300)
+        finally:
+            hook.on_kill()
+
+    assert running.result().error.cause == "the job was stopped", lines
+    eventually(lambda: not alive(pod.pid))
+    assert pod.mail() == {}
