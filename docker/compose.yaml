@@ -2,7 +2,7 @@
 name: airflow-layout
 
 x-keys: &keys
-  AWS_ACCESS_KEY_ID: ${LAYOUT_S3_ACCESS_KEY:-layout}
+  AWS_ACCESS_KEY_ID: ${LAYOUT_S3_ACCESS_KEY:-demo-access-key}
   AWS_SECRET_ACCESS_KEY: ${LAYOUT_S3_SECRET_KEY:-only-for-this-machine}
 
 x-environment: &environment

@@ -37,7 +37,7 @@ def main(order_path: str, outcome_path: str, manager: str) -> None:
         mailbox = Mailbox(hadoop, f"{_parent(hadoop, manager, subject).rstrip('/')}/airflow-layout-{uuid.uuid4().hex}")
         mailbox.create()
         mailbox.write(ORDER, replace(order, conf={}).to_json())
-        print(POSTED + json.dumps({"mailbox": mailbox.location, "conf_dir": os.getenv("SPARK_CONF_DIR")}), flush=True)
+        _announce(mailbox)
         outcome = _collect(mailbox, released)
     except LayoutError as error:
         outcome = job.Outcome(error=error).to_json()
@@ -61,11 +61,18 @@ def _parent(hadoop: Hadoop, manager: str, subject: str) -> str:
     if manager == "yarn":
         default = conf.get("spark.yarn.stagingDir") or hadoop.home()
     else:
-        default = conf.get("spark.kubernetes.file.upload.path", "file:")
-    if default.startswith("file:"):
+        default = conf.get("spark.kubernetes.file.upload.path", "")
+    if not default or default.startswith("file:"):
         cause = "cluster deploy mode needs a directory that this machine shares with the driver"
         raise Refused(subject, cause, f"Set {SETTING} to one on HDFS or S3, or use client mode.")
     return default
+
+
+def _announce(mailbox: Mailbox) -> None:
+    # Only from in here is it certain which spark-defaults.conf a vendor's spark-submit reads.
+    conf_dir = os.getenv("SPARK_CONF_DIR") or os.path.join(os.environ["SPARK_HOME"], "conf")
+    # In one write, so that no line of the JVM's comes before the line's end.
+    print(f"{POSTED}{json.dumps({'mailbox': mailbox.location, 'conf_dir': conf_dir})}\n", end="", flush=True)
 
 
 def _collect(mailbox: Mailbox, released: threading.Event) -> str | None:

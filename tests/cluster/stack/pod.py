@@ -15,7 +15,9 @@ master = command.index("--master") + 1
 if not command[master].startswith("k8s://"):
     os.execv(command[0], command)
 
-if not (POD / "evicted").exists():
+if (POD / "evicted").exists():
+    (POD / "mode").write_text(oct(os.stat(command[-1].removeprefix("file:")).st_mode & 0o777))
+else:
     command[master], command[command.index("--deploy-mode") + 1] = "local[2]", "client"
     with (POD / "log").open("w") as log:
         driver = subprocess.Popen(command, stdout=log, stderr=log, cwd=POD, start_new_session=True)

@@ -101,11 +101,17 @@ def test_a_failure_comes_back_and_storage_never_holds_a_credential(pod, s3):
     assert pod.mail() == {}
 
 
-def test_a_driver_that_sends_no_report_is_an_error_though_spark_submit_succeeds(pod):
+def test_a_driver_that_sends_no_report_is_an_error_though_spark_submit_succeeds(pod, tmp_path):
     (pod.directory / "evicted").touch()
-    error = LayoutHook().run(order("compact", table="db.t")).error
+    error = LayoutHook().run(order("compact", {"spark.layout.mailboxDir": f"file:{tmp_path}/mail"}, table="db.t")).error
     assert (error.cause.partition(":")[0], error.retryable) == ("the job ended without a report (exit code 0)", True)
-    assert pod.mail() == {}
+    assert ((pod.directory / "mode").read_text(), os.listdir(tmp_path / "mail")) == ("0o700", [])
+
+
+def test_with_no_shared_directory_nothing_is_submitted(pod):
+    error = LayoutHook().run(order("compact", {"spark.kubernetes.file.upload.path": ""}, table="db.t")).error
+    assert (error.retryable, "spark.layout.mailboxDir" in error.remedy) == (False, True)
+    assert not (pod.directory / "pid").exists()
 
 
 def test_stopping_the_task_stops_a_driver_that_no_signal_can_reach(pod, small_files, tmp_path):
