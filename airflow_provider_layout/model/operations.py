@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from airflow_provider_layout.model import changes, compaction, copartitioning, readiness, rebucketing
+from airflow_provider_layout.model import changes, compaction, copartitioning, partitions, readiness, rebucketing
 from airflow_provider_layout.model.requests import Request
 
 REQUESTS: dict[str, type[Request]] = {
@@ -13,6 +13,9 @@ REQUESTS: dict[str, type[Request]] = {
         readiness.CheckPartitionsRequest,
         rebucketing.RebucketRequest,
         changes.RestoreRequest,
+        partitions.RepairRequest,
+        partitions.AddPartitionsRequest,
+        partitions.DropPartitionsRequest,
         changes.RecoverRequest,
         changes.ExpireBackupsRequest,
         changes.HistoryRequest,
