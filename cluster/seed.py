@@ -9,7 +9,7 @@ RECENT, OLD = (0, 1, 2), (100, 101)
 CLICKS_A_DAY = 100
 
 
-def seed(spark, root, *, rows=60_000, files=200):
+def seed(spark, root, *, rows=60_000, files=60):
     """Makes those of the database demo's tables that are missing, in directories under `root`."""
     spark.sql(f"CREATE DATABASE IF NOT EXISTS demo LOCATION '{root}'")
     makers = {

@@ -66,4 +66,4 @@ def test_the_images_entry_point_starts_a_metastore_and_seeds_it(services, s3, tm
     import pyarrow.dataset
 
     events = pyarrow.dataset.dataset("lake/warehouse/demo.db/events", filesystem=s3.filesystem())
-    assert (len(events.files), events.count_rows()) == (200, 60_000)
+    assert (len(events.files), events.count_rows()) == (60, 60_000)
