@@ -22,7 +22,7 @@ def manager_of(order: Order, master: str | None) -> str:
         raise Refused(subject, cause, "Name such a master, or set the deploy mode to client.")
     if order_secrets(replace(order, conf={})):
         cause = (
-            "in cluster deploy mode the arguments travel through storage, and work_dir or join_conf has a credential"
+            "in cluster deploy mode the arguments travel through storage, and join_conf or work_dir has a credential"
         )
         raise Refused(subject, cause, "Give it in spark_conf instead.")
     return "yarn" if master == "yarn" else "k8s"

@@ -11,7 +11,7 @@ import pytest
 
 from airflow_provider_layout.cli.main import main
 from airflow_provider_layout.hooks import LayoutHook
-from airflow_provider_layout.model.requests import Settings
+from airflow_provider_layout.model.operations import REQUESTS
 from airflow_provider_layout.submission.installation import find_binary
 from airflow_provider_layout.submission.launch import write_properties
 from airflow_provider_layout.submission.remote.courier import POSTED
@@ -126,8 +126,9 @@ def test_spark_reads_any_value_back_from_the_properties_file(spark, tmp_path):
 
 def test_an_argument_with_a_credential_is_not_sent_through_storage(connect, cluster):
     connect("yarn", extra={"deploy-mode": "cluster"})
-    error = LayoutHook().run(replace(order(), settings=Settings(work_dir="s3a://key:hunter-two@bucket/work"))).error
-    assert (error.retryable, cluster.calls) == (False, [])
+    check = {"tables": ["db.a", "db.b"], "join_keys": "k", "join_conf": {"spark.my.password": "hunter-two"}}
+    error = LayoutHook().run(replace(order(), request=REQUESTS["check_copartitioning"].parse(check))).error
+    assert (error.retryable, "join_conf" in error.cause, cluster.calls) == (False, True, [])
 
 
 def test_the_command_can_ask_for_cluster_mode(cluster):

@@ -97,11 +97,12 @@ def test_credentials_reach_the_job_and_nothing_else(run_dag, fake_submit, caplog
 
     fields = run.rendered_fields()
     assert fields["compact"]["spark_conf"]["spark.executor.memory"] == "4g"
-    assert set(fields) == {"compact", "mapped", "whole"}
+    assert set(fields) == {"compact", "mapped", "refused", "whole"}
     public = [fields, [run.xcom(task) for task in fields], [call["argv"] for call in fake_submit.calls]]
     seen = json.dumps(public) + caplog.text + "".join(capfd.readouterr())
     assert "echo" in seen.replace(json.dumps(public), "")
     delivered = json.dumps([call["order"] for call in fake_submit.calls])
-    for secret in ("literal-access", "rendered-sas", "X!z", "in-a-url", "in-work-dir", "whole-dict"):
+    for secret in ("literal-access", "rendered-sas", "X!z", "in-a-url", "whole-dict"):
         assert secret in delivered
         assert secret not in seen
+    assert "in-work-dir" not in delivered + seen

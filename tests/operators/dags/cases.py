@@ -39,7 +39,8 @@ with DAG("secretive"):
         "spark.my.url": "https://me:{{ 'in' ~ '-a-url' }}@127.0.0.1/",
         "spark.executor.memory": "{{ 4 }}g",
     }
-    CompactTableOperator(task_id="compact", table="db.t", spark_conf=CONF, work_dir="s3a://me:in-work-dir@bucket/w")
+    CompactTableOperator(task_id="compact", table="db.t", spark_conf=CONF)
+    CompactTableOperator(task_id="refused", table="db.t", work_dir="s3a://me:in-work-dir@bucket/w")
     CompactTableOperator.partial(task_id="mapped", spark_conf=CONF).expand(table=["db.t"])
     CompactTableOperator(task_id="whole", table="db.t", spark_conf="{{ dict(a_password='whole' ~ '-dict') }}")
 
