@@ -93,7 +93,7 @@ class Batch:
         if objection := rules.objection(swap, {entry.name: entry.file for entry in entries}, moved_in=False):
             return objection
         Mover(self._work, swap).move_in()
-        return rules.objection(swap, self._store.files(swap.directory), moved_in=True)
+        return rules.objection(swap, Mover(self._work, swap).present(), moved_in=True)
 
     def _carry_out(self, decision: Outcomes) -> Outcomes:
         called_off = {outcome.swap: outcome for outcome in decision.outcomes}
@@ -132,7 +132,7 @@ class Batch:
 
     def _withdraw(self, swap: Swap, outcome: Outcome) -> Outcome:
         kept = Mover(self._work, swap).withdraw()
-        if kept and rules.examine_remains(swap, self._store.files(swap.directory)) is Finding.UNCLEAR:
+        if kept and rules.examine_remains(swap, Mover(self._work, swap).present()) is Finding.UNCLEAR:
             return self._outcome(swap, Finding.UNCLEAR, swap.withdrawn)
         return outcome
 

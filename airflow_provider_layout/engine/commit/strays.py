@@ -6,7 +6,9 @@ import dataclasses
 
 from airflow_provider_layout.engine.commit.swaps import Mover
 from airflow_provider_layout.engine.commit.workspace import Workspace
+from airflow_provider_layout.engine.partitions.porter import files_of, tree
 from airflow_provider_layout.model.journal import State
+from airflow_provider_layout.model.partition_journal import Parcels
 from airflow_provider_layout.model.table import base_name, parent
 from airflow_provider_layout.planning import swaps as rules
 
@@ -16,6 +18,11 @@ def settle_stray_fence(workspace: Workspace, fence: str) -> str | None:
     work, directory = workspace.work, parent(fence)
     present = work.store.files(directory) or {}
     for change in (change for change in workspace.changes if change.id in base_name(fence) and workspace.owns(change)):
+        parcels = (parcel for n in change.numbers("drop") for parcel in change.read(f"{n}.drop", Parcels).parcels)
+        found = files_of(tree(work.store, directory))
+        if any(parcel.files and all(file.was(found.get(file.name)) for file in parcel.files) for parcel in parcels):
+            work.store.delete(fence)
+            return "it was renamed before its drop, so it stays"
         for old, outcome in change.results():
             swap = dataclasses.replace(old, partition=dataclasses.replace(old.partition, location=directory))
             if outcome.state is State.COMMITTED and old.directory == directory:

@@ -6,6 +6,7 @@ import contextlib
 
 from airflow_provider_layout.engine.commit.workdir import WorkDir
 from airflow_provider_layout.model.journal import Rename, Swap
+from airflow_provider_layout.model.table import File
 from airflow_provider_layout.planning import swaps
 from airflow_provider_layout.planning.swaps import Finding
 
@@ -15,6 +16,12 @@ class Mover:
         self._work = work
         self._store = work.store
         self._swap = swap
+
+    def present(self) -> dict[str, File] | None:
+        """The directory's listing, or None if it is gone."""
+        swap, found = self._swap, self._store.files(self._swap.directory)
+        lent = [item.file.name for item in swap.incoming if item.origin]
+        return found and self._store.tell_apart(swap.directory, found, lent)
 
     def make_places(self) -> None:
         """Only before the intent is journalled: a paused run must not make again what its recovery removed."""
@@ -60,12 +67,12 @@ class Mover:
         self._return_strays()
         self._store.sync(swap.backup)
         self._store.sync(swap.directory)
-        return swaps.examine(swap, self._store.files(swap.directory))
+        return swaps.examine(swap, self.present())
 
     def put_back(self) -> Finding:
         """Undo `move_out`, unless the partition has been replaced since."""
         swap = self._swap
-        finding = swaps.examine(swap, self._store.files(swap.directory))
+        finding = swaps.examine(swap, self.present())
         if finding in (Finding.REPLACED, Finding.UNCLEAR) and self._store.files(swap.backup):
             return finding
         for rename in swap.renames:
@@ -88,7 +95,7 @@ class Mover:
         swap = self._swap
         self._send_home(swap.staging)
         self._store.delete_tree(swap.staging)
-        present = self._store.files(swap.directory) or {}
+        present = self.present() or {}
         redundant = all(present.get(file.name) == file for file in swap.outgoing)
         for item in (item for item in swap.incoming if swaps.has_arrived(item, present)):
             if item.origin:

@@ -151,8 +151,13 @@ def _commit(
                 return "it was overwritten or dropped meanwhile"
         return _busy(workspace, parcel, writers) or objection(parcel.partition)
 
+    def copy_ahead(parcel: Parcel) -> None:
+        if parcel.backup:
+            Porter(workspace, change.id, parcel).copy_ahead()
+
+    copied = passing(parcels, copy_ahead)
     started = time.monotonic()
-    fenced = passing(parcels, fence)
+    fenced = passing(copied, fence)
     wait_out_listings(fenced)
     writers = Writers(workspace.work.store, workspace.work.root)
     going = passing(fenced, check)
@@ -180,6 +185,9 @@ def settle(workspace: Workspace, change: Change, number: int, registry: Registry
     decided = change.find(f"{number}.dropped", Names)
     if decided is None:
         kept = _registered(registry, parcels) if registry else {parcel.name for parcel in parcels}
+        # A partition that was renamed since has left the metastore under its old name only.
+        in_use = {partition.location for partition in registry.all()} if registry else set()
+        kept |= {parcel.name for parcel in parcels if parcel.backup and parcel.directory in in_use}
         decided = change.write(f"{number}.dropped", Names(tuple(p.name for p in parcels if p.name not in kept)))
     result = change.find(f"{number}.emptied", Parcels)
     if result is None:

@@ -50,6 +50,7 @@ class Porter:
         self._work = workspace.work
         self._store = workspace.work.store
         self._change_id = change_id
+        self._files = parcel.files
         self._fences = parcel.fences
         self._directory = parcel.directory
         self._backup = parcel.backup
@@ -57,6 +58,14 @@ class Porter:
 
     def present(self) -> dict[str, File]:
         return files_of(tree(self._store, self._directory))
+
+    def returned(self) -> dict[str, File]:
+        """As `present`, for a restore, which must not take a writer's files for its own."""
+        return self._store.tell_apart(self._directory, self.present(), (file.name for file in self._files))
+
+    def copy_ahead(self) -> None:
+        """A file that cannot be copied must show before its partition is dropped."""
+        self._store.copy_ahead(self._files, self._directory, self._backup)
 
     def backed_up(self) -> dict[str, File]:
         return files_of(tree(self._store, self._backup))

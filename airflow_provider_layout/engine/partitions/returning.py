@@ -85,7 +85,7 @@ def settle(workspace: Workspace, change: Change, number: int, registry: Registry
 def _move_in(workspace: Workspace, change: Change, parcel: Parcel, porter: Porter, *, wanted: bool) -> bool:
     """Whether the directory now holds the partition's files, all of them and no others."""
     workspace.lease.check()
-    present = porter.present()
+    present = porter.returned()
     if not porter.is_fenced(present):
         if not _arrived(parcel, present):
             return False
@@ -94,7 +94,7 @@ def _move_in(workspace: Workspace, change: Change, parcel: Parcel, porter: Porte
         wait_out_listings([parcel])
     if wanted and not has_strangers(parcel, present):
         porter.carry_in([file.name for file in parcel.files])
-        present = porter.present()
+        present = porter.returned()
         # A hidden file such as _SUCCESS may have been written anew.
         whole = all(file.was(present.get(file.name)) for file in parcel.files if is_visible(file.name))
         if whole and not has_strangers(parcel, present):

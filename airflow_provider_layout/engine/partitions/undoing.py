@@ -136,7 +136,7 @@ def _plan_return(
         data = [file for file in parcel.files if drops.is_visible(file.name)]
         if now and not any(file.name in backed_up for file in data):
             return _ALREADY
-        if lost := next((file for file in data if backed_up.get(file.name) != file), None):
+        if lost := next((file for file in data if not file.was(backed_up.get(file.name))), None):
             return f"{lost.name} is missing from the backup, or has changed"
         if taken := next((path for path in present if drops.is_visible(path) or files.is_fence(path)), None):
             return f"it was written since: {parcel.directory} holds {taken}"

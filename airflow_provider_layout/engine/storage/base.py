@@ -100,6 +100,10 @@ class Store(ABC):
 
         self.each(move, files)
 
+    def tell_apart(self, directory: str, present: dict[str, File], names: Iterable[str]) -> dict[str, File]:
+        """A listing in which a file of one of these names passes `File.was` only if this product moved it there."""
+        return present
+
     def is_root(self, location: str) -> bool:
         return location == self.root
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 
 from airflow_provider_layout.engine.jvm import Jvm
 from airflow_provider_layout.engine.storage.base import Store
-from airflow_provider_layout.engine.storage.s3_client import Bucket, ConditionFailed
+from airflow_provider_layout.engine.storage.s3_client import Bucket, ConditionFailed, is_copy, lineage
 from airflow_provider_layout.model.rewriting import ArrowAccess
 from airflow_provider_layout.model.table import Entry, File, base_name
 
@@ -86,7 +86,7 @@ class S3Store(Store):
         bucket, key = self._key(source)
         file, head = bucket.head(key)
         # A copy that is there already is from a move that was cut short.
-        if (existing := self._find(target)) and existing.size != file.size:
+        if (existing := self._find(target)) and lineage(*self._head(target)) != lineage(file, head):
             raise FileExistsError(f"{target} exists")
         if not existing and file.size > _MAX_COPY_BYTES:
             self._rename(source, target)
@@ -101,6 +101,8 @@ class S3Store(Store):
             with contextlib.suppress(FileNotFoundError, FileExistsError):  # The commit's own checks notice a change.
                 self._copy(bucket, dataclasses.replace(file, name=key), bucket.head(key)[1], f"{target}/{file.name}")
 
+        if self._key(source)[0] is not self._key(target)[0] and any(file.size > _MAX_COPY_BYTES for file in files):
+            raise OSError(f"{source} has a file over 5 GB, which needs a work_dir in the same bucket")
         copied = self._copies(target)
         self.each(copy, [file for file in files if file.name not in copied and file.size <= _MAX_COPY_BYTES])
 
@@ -110,6 +112,16 @@ class S3Store(Store):
         bucket, prefix = self._prefix(source)
         bucket.delete({prefix + file.name: file.etag for file in files if copied.get(file.name) == file.size})
         super().move_all([file for file in files if file.size > _MAX_COPY_BYTES], source, target)
+
+    def tell_apart(self, directory: str, present: dict[str, File], names: Iterable[str]) -> dict[str, File]:
+        # A job that is run again writes the same names at the same sizes, and a listing shows no more than that.
+        def told(file: File) -> File:
+            with contextlib.suppress(FileNotFoundError):
+                if file.size > _MAX_COPY_BYTES or is_copy(self._head(f"{directory}/{file.name}")[1]):
+                    return file
+            return dataclasses.replace(file, size=-1)
+
+        return present | {file.name: file for file in self.each(told, [present[n] for n in names if n in present])}
 
     def delete(self, location: str) -> None:
         bucket, key = self._key(location)
@@ -165,6 +177,10 @@ class S3Store(Store):
         path, bucket = self._jvm.type("org.apache.hadoop.fs.Path"), self._key(source)[0]
         if bucket is not self._key(target)[0] or not bucket.fs.rename(path(source), path(target)):
             raise OSError(f"{source} is over 5 GB, and could not be renamed within its bucket")
+
+    def _head(self, location: str) -> tuple[File, object]:
+        bucket, key = self._key(location)
+        return bucket.head(key)
 
     def _find(self, location: str) -> File | None:
         bucket, key = self._key(location)

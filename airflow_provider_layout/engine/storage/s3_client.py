@@ -18,9 +18,11 @@ from airflow_provider_layout.engine.jvm import Jvm
 from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.rewriting import ArrowAccess
 from airflow_provider_layout.model.table import File
+from airflow_provider_layout.planning.footers import digest
 
 _MODEL = "software.amazon.awssdk.services.s3.model."
 _ERRORS = {403: PermissionError, 404: FileNotFoundError}
+_LINEAGE = "layout-lineage"
 _KEYS_PER_DELETE = 1000  # S3's limit.
 _DELETE_ATTEMPTS = 5
 
@@ -46,6 +48,15 @@ def _os_errors(location: str) -> Iterator[None]:
             else _ERRORS.get(status or 0, OSError)
         )
         raise kind(f"{location}: {describe(error)}") from error
+
+
+def lineage(file: File, head: Any) -> str:
+    """Equal for an object and all copies that were made of it here, and for nothing else, however alike."""
+    return head.metadata().get(_LINEAGE) or digest(file.name, head.eTag(), head.lastModified().getEpochSecond())
+
+
+def is_copy(head: Any) -> bool:
+    return _LINEAGE in head.metadata()
 
 
 class Bucket:
@@ -114,6 +125,7 @@ class Bucket:
     def copy(self, source: Bucket, file: File, head: Any, key: str) -> None:
         """Copy a file as it was seen, with its metadata and encryption key, to a key that is free."""
         builder = self._requests.newCopyObjectRequestBuilder(file.name, key, head)
+        builder.metadata({**head.metadata(), _LINEAGE: lineage(file, head)})
         builder.sourceBucket(source._name).copySourceIfMatch(file.etag)
         with _os_errors(f"{source._root}/{file.name}"):
             self._client.copyObject(builder.overrideConfiguration(self._if_new).build())

@@ -6,8 +6,8 @@ import pytest
 
 from airflow_provider_layout import Layout, LayoutError
 from airflow_provider_layout.model.errors import Refused
-from tests.cluster.stores.support import files, work_dir
-from tests.support import make_table, read
+from tests.cluster.stores.support import files, work_dir, writes_to
+from tests.support import at, kill, lapsed_leases, make_table, read
 
 
 @pytest.fixture
@@ -95,3 +95,27 @@ def test_settings_that_pyarrow_would_not_follow_give_sparks_writer(spark, layout
     (rewrite,) = layout.compact(name).rewrites
 
     assert (rewrite.path, rewrite.reason) == ("spark", "pyarrow would not follow fs.s3a.create.storage.class")
+
+
+@pytest.mark.parametrize(("undone", "record"), [("compact", "decision"), ("compact", "result"), ("drop", "returned")])
+def test_a_job_that_writes_the_old_files_again_after_a_killed_restore_keeps_them(
+    spark, layout, name, location, s3, undone, record
+):
+    make_table(spark, name, files=2, clause=f"LOCATION '{location}'")
+    client, directory = s3.filesystem(), location.removeprefix("s3a://") + "/p=0"
+    old = {file: client.open_input_file(f"{directory}/{file}").read() for file in files(spark, f"{location}/p=0")}
+    if undone == "compact":
+        change = layout.compact(name, where="p = 0").change_id
+    else:
+        change = layout.drop_partitions(name, partitions="p=0", delete_data=True).change_id
+    with at(record, kill, **writes_to(location)) as run:
+        layout.restore(name, change)
+    client.delete_dir_contents(directory)
+    for file, content in old.items():
+        with client.open_output_stream(f"{directory}/{file}", compression=None) as stream:
+            stream.write(content)
+
+    with lapsed_leases():
+        layout.recover(name)
+
+    assert (run.fired != [], files(spark, f"{location}/p=0")) == (True, sorted(old))

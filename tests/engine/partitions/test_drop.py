@@ -8,7 +8,7 @@ import pytest
 
 from airflow_provider_layout.model.errors import InvalidArgument, Refused
 from tests.engine.partitions.support import create, fill, ids, land, reasons, records, shown
-from tests.support import at, data_files, fences, kill, lapsed_leases, snapshot, work_dir
+from tests.support import at, data_files, fences, kill, lapsed_leases, make_table, snapshot, work_dir
 
 
 @pytest.mark.core
@@ -302,3 +302,16 @@ def test_a_drop_and_its_restore_work_through_hadoops_client(spark, layout, name,
     assert (ids(spark, name), (tmp_path / "t/p=1").exists()) == ([2], False)
     layout.restore(name, change)
     assert ids(spark, name) == [1, 2]
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_a_partition_that_is_renamed_after_a_killed_drop_stays(spark, layout, name, tmp_path, external):
+    make_table(spark, name, clause=f"LOCATION '{tmp_path}/t'" if external else "")
+    with at("create altered", kill):
+        layout.drop_partitions(name, partitions="p=0", delete_data=True)
+    spark.sql(f"ALTER TABLE {name} PARTITION (p = 0) RENAME TO PARTITION (p = 7)")
+
+    with lapsed_leases():
+        layout.recover(name)
+
+    assert spark.table(name).where("p = 7").count() == 12
