@@ -11,11 +11,11 @@ def hadoop(spark, location):
 
 def statuses(spark, location):
     fs, path = hadoop(spark, location)
-    found = fs.listFiles(path, True) if fs.exists(path) else None
-    while found and found.hasNext():
-        status = found.next()
-        if status.getPath().getName()[0] not in "._":
-            yield status
+    # Level by level, as Spark lists. In pages this small, SeaweedFS's flat listing ends early after a job's commit.
+    for status in fs.listStatus(path) if fs.exists(path) else ():
+        if status.getPath().getName()[0] in "._":
+            continue
+        yield from statuses(spark, status.getPath().toString()) if status.isDirectory() else [status]
 
 
 def files(spark, location):
