@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test test-cluster test-stack test-stores test-spark35 lint bench install pins java
 
 demo: java $(INSTALLED)
-	@$(BIN)/python -m demo
+	@$(BIN)/python -m demo $(ARGS)
 
 test: java lint
 	$(BIN)/python -m pytest $(ARGS)

@@ -28,7 +28,7 @@ class Measurement:
 
 
 def prepare(spark):
-    spark.sql("CREATE DATABASE demo")
+    spark.sql("CREATE DATABASE IF NOT EXISTS demo")
     events = spark.range(0, ROWS, 1, DAYS).selectExpr(
         "id",
         "pmod(xxhash64(id), 50000) AS user_id",

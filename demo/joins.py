@@ -10,6 +10,7 @@ JOIN = {"left": ORDERS, "right": CUSTOMERS, "join_keys": "customer_id"}
 
 
 def prepare(spark):
+    spark.sql("CREATE DATABASE IF NOT EXISTS demo")
     orders = spark.range(0, 100_000, 1, 1).selectExpr("id AS order_id", "pmod(xxhash64(id), 5000) AS customer_id")
     orders.write.bucketBy(16, "customer_id").saveAsTable(ORDERS)
     customers = spark.range(0, 5000, 1, 1).selectExpr("id AS customer_id", "md5(string(id)) AS name")
@@ -18,7 +19,7 @@ def prepare(spark):
 
 
 def run():
-    stage.run_dag("guarded_join", fails_with="16 buckets", **JOIN, on_shuffle="fail")
+    stage.run_dag("guarded_join", fails_with="has 24 buckets", **JOIN, on_shuffle="fail")
     stage.run_dag("rebucket_table", table=ORDERS, like=CUSTOMERS)
     if not any("0 shuffles" in line for line in stage.run_dag("guarded_join", **JOIN)):
         sys.exit("The join still shuffles.")
