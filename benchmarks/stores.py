@@ -1,8 +1,11 @@
 """What compacting one partition of 1,000 files costs on each store: requests, and time behind the fence."""
 
+import itertools
 import os
 import statistics
 from unittest import mock
+
+from pyarrow.fs import S3FileSystem
 
 from airflow_provider_layout import Layout
 from benchmarks.harness import events, local_spark, print_table
@@ -36,11 +39,12 @@ def measure(workspace, repeats):
             fs = path(hdfs.uri).getFileSystem(spark._jsc.hadoopConfiguration())
             fs.copyFromLocalFile(path(local.as_uri()), path(tables["HDFS"]))
             s3.create_bucket("counted")
-            client = s3.filesystem()
-            for file in local.glob("*.parquet"):
-                for bucket in ("lake", "counted"):
-                    with client.open_output_stream(f"{bucket}/events/{file.name}") as stream:
-                        stream.write(file.read_bytes())
+            # With a delayed open, a small file is one request instead of an upload in parts.
+            keys = {"access_key": s3.access_key, "secret_key": s3.secret_key}
+            client = S3FileSystem(endpoint_override=s3.endpoint, region=s3.region, allow_delayed_open=True, **keys)
+            for file, bucket in itertools.product(local.glob("*.parquet"), ("lake", "counted")):
+                with client.open_output_stream(f"{bucket}/events/{file.name}") as stream:
+                    stream.write(file.read_bytes())
 
             Layout(spark).compact("s3a://counted/events")
             rows = [[store, *_times(spark, table, repeats)] for store, table in tables.items()]

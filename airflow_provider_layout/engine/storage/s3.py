@@ -166,9 +166,17 @@ class S3Store(Store):
     def _copy(self, source: Bucket, file: File, head: object, target: str) -> None:
         bucket, key = self._key(target)
         try:
-            bucket.copy(source, file, head, key)
+            bucket.copy(source, file, head, key, file.etag)
         except ConditionFailed as error:
-            raise (FileExistsError if self._find(target) else FileNotFoundError)(str(error)) from error
+            if self._find(target):
+                raise FileExistsError(str(error)) from error
+            # SeaweedFS fails the condition for any object that was uploaded in parts. A look afterwards also tells.
+            if source.head(file.name)[0] == file:
+                bucket.copy(source, file, head, key, None)
+                if source.head(file.name)[0] == file:
+                    return
+                bucket.delete({key: None})
+            raise FileNotFoundError(str(error)) from error
 
     def _copies(self, directory: str) -> dict[str, int]:
         return {location[len(directory) + 1 :]: entry.file.size for location, entry in self.walk(directory)}

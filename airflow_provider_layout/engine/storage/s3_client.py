@@ -122,11 +122,11 @@ class Bucket:
                 (builder.overrideConfiguration(self._if_new) if only_if_new else builder).build(), body
             )
 
-    def copy(self, source: Bucket, file: File, head: Any, key: str) -> None:
-        """Copy a file as it was seen, with its metadata and encryption key, to a key that is free."""
+    def copy(self, source: Bucket, file: File, head: Any, key: str, etag: str | None) -> None:
+        """Copy a file that has this ETag, with its metadata and encryption key, to a key that is free."""
         builder = self._requests.newCopyObjectRequestBuilder(file.name, key, head)
         builder.metadata({**head.metadata(), _LINEAGE: lineage(file, head)})
-        builder.sourceBucket(source._name).copySourceIfMatch(file.etag)
+        builder.sourceBucket(source._name).copySourceIfMatch(etag)
         with _os_errors(f"{source._root}/{file.name}"):
             self._client.copyObject(builder.overrideConfiguration(self._if_new).build())
 

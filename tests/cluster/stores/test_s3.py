@@ -1,7 +1,10 @@
 import itertools
 import json
+import random
 import re
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_layout import Layout, LayoutError
@@ -119,3 +122,16 @@ def test_a_job_that_writes_the_old_files_again_after_a_killed_restore_keeps_them
         layout.recover(name)
 
     assert (run.fired != [], files(spark, f"{location}/p=0")) == (True, sorted(old))
+
+
+def test_files_that_were_uploaded_in_parts_are_compacted_and_restored(spark, layout, location, s3):
+    client, rng = s3.filesystem(), random.Random(0)
+    for index in range(2):
+        rows = pa.table({"blob": [rng.randbytes(2**20) for _ in range(11)]})
+        pq.write_table(rows, f"{location.removeprefix('s3a://')}/{index}.parquet", filesystem=client)
+
+    report = layout.compact(location)
+
+    assert (len(files(spark, location)), spark.read.parquet(location).count()) == (1, 22)
+    layout.restore(location, report.change_id)
+    assert files(spark, location) == ["0.parquet", "1.parquet"]
