@@ -3,6 +3,7 @@
 import itertools
 import os
 import statistics
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 from pyarrow.fs import S3FileSystem
@@ -42,9 +43,14 @@ def measure(workspace, repeats):
             # With a delayed open, a small file is one request instead of an upload in parts.
             keys = {"access_key": s3.access_key, "secret_key": s3.secret_key}
             client = S3FileSystem(endpoint_override=s3.endpoint, region=s3.region, allow_delayed_open=True, **keys)
-            for file, bucket in itertools.product(local.glob("*.parquet"), ("lake", "counted")):
+
+            def upload(pair):
+                file, bucket = pair
                 with client.open_output_stream(f"{bucket}/events/{file.name}") as stream:
                     stream.write(file.read_bytes())
+
+            with ThreadPoolExecutor(32) as pool:  # One at a time, they spend minutes waiting.
+                list(pool.map(upload, itertools.product(local.glob("*.parquet"), ("lake", "counted"))))
 
             Layout(spark).compact("s3a://counted/events")
             rows = [[store, *_times(spark, table, repeats)] for store, table in tables.items()]
