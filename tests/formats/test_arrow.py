@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from airflow_provider_layout.formats.arrow import sorting
-from airflow_provider_layout.formats.parquet.arrow import rewriting, verification, writing
+from airflow_provider_layout.formats.arrow import sorting, verification
+from airflow_provider_layout.formats.parquet.arrow import rewriting, writing
 from airflow_provider_layout.formats.parquet.arrow.footers import read_footers
 from airflow_provider_layout.model.rewriting import FileGroup, Input, NotRewritten
 from airflow_provider_layout.model.table import File, Partition, Table

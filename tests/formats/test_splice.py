@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
+from airflow_provider_layout.formats.arrow import verification
 from airflow_provider_layout.formats.parquet import metadata as fmt
 from airflow_provider_layout.formats.parquet import thrift
-from airflow_provider_layout.formats.parquet.arrow import verification
 from airflow_provider_layout.formats.parquet.arrow.splice import assembly, merging, selection
 from tests.formats.test_arrow import MEASURE, merge, output, writes_bloom_filters
 

@@ -4,8 +4,8 @@ import pytest
 
 from airflow_provider_layout import Layout, LayoutError
 from airflow_provider_layout.engines.spark import SparkEngine
+from airflow_provider_layout.formats.arrow import arranging
 from airflow_provider_layout.formats.arrow.buckets import Buckets
-from airflow_provider_layout.formats.parquet.arrow import rewriting
 from airflow_provider_layout.model.errors import Refused
 from airflow_provider_layout.runners.local.pool import Pool
 from airflow_provider_layout.runners.local.runner import LocalRunner
@@ -40,7 +40,7 @@ def test_rows_that_were_routed_wrongly_fail_the_confirmation(spark, layout, name
 
     root = make_table(spark, name, partitions=0, files=1, rows=20)
     files = snapshot(root)
-    monkeypatch.setattr(rewriting, "Buckets", Misrouting)
+    monkeypatch.setattr(arranging, "Buckets", Misrouting)
 
     with pytest.raises(LayoutError, match="hash to other buckets"):
         layout.rebucket(name, num_buckets=3, bucket_by=["id"])

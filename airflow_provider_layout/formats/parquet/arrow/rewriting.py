@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
 
-from airflow_provider_layout.formats.arrow.buckets import Buckets, split
-from airflow_provider_layout.formats.arrow.ranges import cut
-from airflow_provider_layout.formats.arrow.row_numbers import RowNumbers
-from airflow_provider_layout.formats.arrow.sorting import sort
+from airflow_provider_layout.formats.arrow.arranging import Labelled, arranged
+from airflow_provider_layout.formats.arrow.verification import VerificationFailed
 from airflow_provider_layout.formats.parquet.arrow.encoding import Unwritable
 from airflow_provider_layout.formats.parquet.arrow.footers import sort_fields, why_only_spark_opens
 from airflow_provider_layout.formats.parquet.arrow.reading import PrecisionLoss, Reader, Unsupported
 from airflow_provider_layout.formats.parquet.arrow.splice.merging import splice_verified
 from airflow_provider_layout.formats.parquet.arrow.times import times_of
-from airflow_provider_layout.formats.parquet.arrow.verification import VerificationFailed
-from airflow_provider_layout.formats.parquet.arrow.writing import Labelled, write_verified
+from airflow_provider_layout.formats.parquet.arrow.writing import write_verified
 from airflow_provider_layout.model.errors import NeedsSpark, describe
 from airflow_provider_layout.model.reports import Note
 from airflow_provider_layout.model.rewriting import (
@@ -88,25 +84,8 @@ def _merge(group: FileGroup, scratch: str, unit: str) -> tuple[Output, ...]:
     if not keys and not group.distribution and (output := splice_verified(scratch, reader, group)):
         return (output,)
 
-    def reordered(pieces: Iterable[Any], schema: Any) -> Iterable[Labelled]:
-        if to := group.distribution:
-            buckets = Buckets(to.keys, to.spec.num_buckets, partial(times_of, reader.metadata, reader.paths))
-            return split(pieces, schema, buckets, to.max_rows, keys)
-        ordered = sort(pieces, schema, keys)
-        ranges = cut(ordered, keys, group.rows, group.ranges) if group.ranges > 1 else ((0, p) for p in ordered)
-        return (((group.bucket, number), piece) for number, piece in ranges)
-
     def rows() -> Iterator[Labelled]:
-        pieces = reader.pieces(group.locations)
-        if not group.distribution:
-            yield (group.bucket, 0), None  # It gives a file even if there are no rows, which tells a reader the schema.
-        if not (keys or group.distribution):
-            yield from (((group.bucket, 0), piece) for piece in pieces)
-            return
-        numbers = RowNumbers(reader.schema)
-        for label, piece in reordered(numbers.added_to(pieces), numbers.schema):
-            yield label, numbers.taken_from(piece)
-        if not numbers.are_all_back:
-            raise VerificationFailed("putting its rows in order lost or doubled some")
+        times = partial(times_of, reader.metadata, reader.paths)
+        return arranged(reader.pieces(group.locations), reader.schema, group, keys, times)
 
     return write_verified(scratch, rows, reader, group)

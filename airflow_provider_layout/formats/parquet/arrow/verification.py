@@ -1,42 +1,16 @@
-"""The checks that a new file passes, whichever way it was made."""
+"""The checks that a new file's footer passes, whichever way the file was made."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
 
-from airflow_provider_layout.formats.arrow.nesting import converted, flat_types, retyped
+from airflow_provider_layout.formats.arrow.nesting import flat_types
+from airflow_provider_layout.formats.arrow.verification import VerificationFailed
 from airflow_provider_layout.formats.parquet.arrow.column_types import with_room_for
 from airflow_provider_layout.formats.parquet.arrow.footers import physical_schema
-
-KEEP_BYTES = 320 * 2**20
-"""Up to this much is kept for the comparison. More is read from the inputs a second time."""
-_LARGE_ROW_BYTES = 8 * 2**20  # The writer copies such a row several times, and needs the room.
-
-
-class VerificationFailed(Exception):
-    """The new file does not hold what the old ones hold."""
-
-
-class Kept:
-    """What was written, for as long as it fits in memory."""
-
-    def __init__(self) -> None:
-        self.items: list[Any] = []
-        self._size = 0
-        self.overflowed = False
-
-    def add(self, item: Any, size: int, rows: int) -> None:
-        if self.overflowed:
-            return
-        self._size += size
-        self.items.append(item)
-        if self._size > KEEP_BYTES or size > rows * _LARGE_ROW_BYTES:
-            self.overflowed = True
-            self.items.clear()
-            pa.default_memory_pool().release_unused()
 
 
 def compare_footers(footers: Sequence[Any], like: Any, rows: int) -> None:
@@ -48,42 +22,7 @@ def compare_footers(footers: Sequence[Any], like: Any, rows: int) -> None:
         raise VerificationFailed(f"it has {count:,} rows, and the old files' footers say {rows:,}")
 
 
-def compare_rows(written: Iterator[Any], expected: Iterator[Any]) -> None:
-    ours = theirs = with_floats = None
-    row = 0
-    while True:
-        ours, theirs = _refilled(ours, written), _refilled(theirs, expected)
-        if ours is None or theirs is None:
-            if ours is not theirs:
-                raise VerificationFailed(f"it has {'fewer' if ours is None else 'more'} rows than the old files")
-            return
-        count = min(ours.num_rows, theirs.num_rows)
-        one, other = ours[:count], theirs[:count]
-        if with_floats is None:
-            with_floats = [index for index, kind in enumerate(one.schema.types) if retyped(kind, _as_bits) != kind]
-        # One call compares all columns, but to it NaN differs from itself and 0.0 equals -0.0.
-        for index in with_floats if one.equals(other) else range(one.num_columns):
-            if not _identical(one.column(index), other.column(index)):
-                name = one.schema.names[index]
-                raise VerificationFailed(f"column {name} differs within {count:,} rows of row {row:,}")
-        ours, theirs, row = ours[count:], theirs[count:], row + count
-
-
-def _refilled(piece: Any, pieces: Iterator[Any]) -> Any:
-    return piece if piece is not None and piece.num_rows else next((p for p in pieces if p.num_rows), None)
-
-
 def _keys(footer: Any) -> dict[bytes, bytes]:
     """With the one change that a new file may need made to all."""
     categorical = any(map(pa.types.is_dictionary, flat_types(footer.schema.to_arrow_schema())))
     return with_room_for(2**31 if categorical else 0, footer.metadata or {})
-
-
-def _identical(one: Any, other: Any) -> bool:
-    """Equal bit for bit, so that NaN equals itself and 0.0 does not equal -0.0."""
-    plain = retyped(one.type, lambda kind: kind.value_type if pa.types.is_dictionary(kind) else _as_bits(kind))
-    return bool(converted(one, plain).equals(converted(other, plain)))
-
-
-def _as_bits(kind: Any) -> Any:
-    return pa.type_for_alias(f"int{kind.bit_width}") if pa.types.is_floating(kind) else kind

@@ -7,20 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from airflow_provider_layout.formats.arrow.arranging import Labelled
 from airflow_provider_layout.formats.arrow.filesystems import new_location, open_output, sync
 from airflow_provider_layout.formats.arrow.sizes import regroup
+from airflow_provider_layout.formats.arrow.verification import Kept, VerificationFailed, compare_rows
 from airflow_provider_layout.formats.parquet.arrow.encoding import ROW_GROUP_BYTES, encode
 from airflow_provider_layout.formats.parquet.arrow.reading import Reader
-from airflow_provider_layout.formats.parquet.arrow.verification import (
-    Kept,
-    VerificationFailed,
-    compare_footers,
-    compare_rows,
-)
+from airflow_provider_layout.formats.parquet.arrow.verification import compare_footers
 from airflow_provider_layout.model.rewriting import FileGroup, Output
-
-Labelled = tuple[tuple[int | None, int], Any]
-"""A record batch, after its bucket and the number of its file in that bucket."""
 
 
 def write_verified(

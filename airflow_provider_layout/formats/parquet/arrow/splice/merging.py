@@ -14,6 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from airflow_provider_layout.formats.arrow.filesystems import new_location, open_output, sync
+from airflow_provider_layout.formats.arrow.verification import Kept, VerificationFailed, compare_rows
 from airflow_provider_layout.formats.parquet import metadata as fmt
 from airflow_provider_layout.formats.parquet.arrow.encoding import encoded
 from airflow_provider_layout.formats.parquet.arrow.footers import codec_of
@@ -21,12 +22,7 @@ from airflow_provider_layout.formats.parquet.arrow.reading import Opened, Reader
 from airflow_provider_layout.formats.parquet.arrow.splice.assembly import Chunk, FileWriter, lifted, spliced
 from airflow_provider_layout.formats.parquet.arrow.splice.pages import Column, Run
 from airflow_provider_layout.formats.parquet.arrow.splice.selection import NotWorthSplicing, Rows, Splice
-from airflow_provider_layout.formats.parquet.arrow.verification import (
-    Kept,
-    VerificationFailed,
-    compare_footers,
-    compare_rows,
-)
+from airflow_provider_layout.formats.parquet.arrow.verification import compare_footers
 from airflow_provider_layout.model.rewriting import FileGroup, Output
 
 _BLOCK_BYTES = 8 * 2**20  # Worth a request to a store.

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from airflow_provider_layout.formats.arrow.sizes import join
+from airflow_provider_layout.formats.arrow.verification import compare_rows
 from airflow_provider_layout.formats.parquet import metadata as fmt
 from airflow_provider_layout.formats.parquet.arrow.batches import PIECE_BYTES
 from airflow_provider_layout.formats.parquet.arrow.encoding import ROW_GROUP_BYTES, SAMPLE_ROWS, encoded
 from airflow_provider_layout.formats.parquet.arrow.footers import open_parquet
 from airflow_provider_layout.formats.parquet.arrow.reading import Opened, Reader, naming
 from airflow_provider_layout.formats.parquet.arrow.splice.pages import Column, RowGroup, Run
-from airflow_provider_layout.formats.parquet.arrow.verification import compare_rows
 from airflow_provider_layout.model.rewriting import FileGroup
 
 MIN_ROWS = 2 * SAMPLE_ROWS
