@@ -58,6 +58,9 @@ class Engine(ABC):
     def require_able(self, request: Request) -> None:  # noqa: B027
         """Refuse a request that this engine cannot serve, before anything is looked at."""
 
+    def prepare(self, request: Request) -> None:  # noqa: B027
+        """Begin in the background what the request is likely to need."""
+
     def objection(self, size: int = 0, groups: Sequence[FileGroup] = ()) -> str | None:
         """Why it takes Spark to read this many bytes, or to rewrite these groups."""
         return None

@@ -19,6 +19,7 @@ from airflow_provider_layout.model.requests import Request, Settings
 from airflow_provider_layout.model.rewriting import FileGroup
 from airflow_provider_layout.model.table import Table
 from airflow_provider_layout.planning.engines import NO_METASTORE, local_limit
+from airflow_provider_layout.runners.local.fork_server import REWRITING
 from airflow_provider_layout.runners.local.pool import Pool
 from airflow_provider_layout.runners.local.runner import LocalRunner
 from airflow_provider_layout.stores import Store
@@ -131,6 +132,10 @@ class DirectEngine(Engine):
     def require_able(self, request: Request) -> None:
         if getattr(request, "into", None):
             raise NeedsSpark(_COPY)
+
+    def prepare(self, request: Request) -> None:
+        if request.operation in REWRITING:
+            self._pool.prepare()
 
     def objection(self, size: int = 0, groups: Sequence[FileGroup] = ()) -> str | None:
         if self._max_bytes is not None and size > self._max_bytes:

@@ -19,6 +19,7 @@ def run(
     engine: Engine, request: Request, settings: Settings, task: str | None = None, reason: str | None = None
 ) -> Report:
     engine.require_able(request)
+    engine.prepare(request)
     operation = getattr(import_module(f"{__package__}.{request.operation}"), request.operation)
     context = Context(engine, settings, task, reason)
     if not getattr(request, "dry_run", False):

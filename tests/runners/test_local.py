@@ -148,13 +148,16 @@ def test_ranges_are_even_except_that_equal_keys_stay_together(seed):
 
 SMALL_RUN = """
 import sys
+from airflow_provider_layout.runners.local import limits
+limits.worker_count = lambda: int(sys.argv[2])
 from airflow_provider_layout import Layout
 report = Layout().compact(sys.argv[1], settle_time="0s")
 print(report.files_after, *sorted({"multiprocessing.connection", "pandas", "pyarrow", "pyspark"} & set(sys.modules)))
 """
 
 
-def test_small_work_starts_no_worker_and_idle_work_loads_no_pyarrow(tmp_path):
+@pytest.mark.parametrize(("cores", "loaded"), [("1", "pyarrow"), ("2", "multiprocessing.connection")])
+def test_small_work_loads_pyarrow_in_one_process_and_idle_work_does_not_wait_for_it(tmp_path, cores, loaded):
     (root := tmp_path / "t").mkdir()
     for index in range(40):
         rows = pa.table({"k": [index], "s": ["a"], "x": [0.5], "t": pa.array([index], pa.timestamp("ns"))})
@@ -162,10 +165,10 @@ def test_small_work_starts_no_worker_and_idle_work_loads_no_pyarrow(tmp_path):
 
     def run():
         return subprocess.run(
-            [sys.executable, "-c", SMALL_RUN, root.as_uri()], stdout=subprocess.PIPE, text=True
+            [sys.executable, "-c", SMALL_RUN, root.as_uri(), cores], stdout=subprocess.PIPE, text=True
         ).stdout
 
-    assert [run(), run()] == ["1 pyarrow\n", "1\n"]
+    assert [run(), run()] == [f"1 {loaded}\n", "1\n"]
 
 
 def test_a_sort_that_doubles_one_row_for_another_is_not_published(small_files, monkeypatch):

@@ -122,9 +122,32 @@ def test_the_temporary_files_of_a_killed_worker_are_removed(pool):
 def test_a_worker_that_died_while_idle_is_replaced(pool):
     (pid,) = pool.run([os.getpid], LONG)
     os.kill(pid, signal.SIGKILL)
-    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    wait_for(lambda: has_ended(pid) and psutil.Process(pid).num_threads() == 1)
 
     assert pool.run([partial(abs, -1)], LONG) == [1]
+
+
+def test_workers_end_with_their_fork_server_and_another_takes_its_place(pool, tmp_path):
+    (server,) = pool.run([os.getppid], LONG)
+    with ThreadPoolExecutor(1) as threads:
+        running = threads.submit(pool.run, [endless(tmp_path / "pid")], LONG)
+        pid = started(tmp_path / "pid")
+
+        os.kill(server, signal.SIGKILL)
+
+        assert running.result() == [Died("its worker process was killed, most likely for lack of memory")]
+    wait_for(lambda: has_ended(pid))
+    assert pool.run([partial(abs, -1)] * 2, LONG) == [1, 1]
+
+
+def test_workers_start_with_pyarrow_imported_by_one_server(pool):
+    code = "'pyarrow.parquet' in __import__('sys').modules, __import__('os').getppid()"
+
+    (first, second) = pool.run([partial(eval, code)] * 2, LONG)
+
+    assert first == second == (True, first[1])
+    pool.close()
+    assert has_ended(first[1])
 
 
 def test_a_tasks_error_is_raised_once_the_other_tasks_have_been_ended(pool, tmp_path):
@@ -187,4 +210,4 @@ def test_a_worker_imports_nothing_from_the_current_directory(pool, tmp_path, mon
     (tmp_path / "tempfile.py").write_text("raise SystemExit(1)")
     monkeypatch.setattr(sys, "path", ["", *sys.path])
     monkeypatch.chdir(tmp_path)
-    assert pool.run([os.getppid], seconds=60) == [os.getpid()]
+    assert pool.run([os.getcwd], seconds=60) == [str(tmp_path)]

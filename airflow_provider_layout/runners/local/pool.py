@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -9,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from airflow_provider_layout.runners.local.fork_server import ForkServer, pays_to_start_early, take_or_start
 from airflow_provider_layout.runners.local.limits import worker_count
 
 if TYPE_CHECKING:
@@ -17,7 +20,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _START_SECONDS = 0.4
-"""What a new worker takes to import pyarrow."""
+"""What the fork server takes to import pyarrow."""
 _LONG_SECONDS = 3.0
 """Longer work is left to workers in any case, since they can be stopped at once, and give their memory back."""
 
@@ -39,10 +42,18 @@ class Pool:
         self._workers: set[Worker] = set()
         self._idle: list[Worker] = []
         self._is_closed = False
+        self._server: ForkServer | None = None
 
     @cached_property
     def size(self) -> int:
         return self._size or worker_count()
+
+    def prepare(self) -> None:
+        """For a run that is likely to need pyarrow: has it imported on another core, while the run looks for work."""
+        if pays_to_start_early():
+            with self._changed, contextlib.suppress(OSError):  # A run that needs workers will say why there are none.
+                self._require_open()
+                self._running_server()
 
     def run(self, tasks: Sequence[Callable[[], T]], seconds: float) -> list[T | Died]:
         """The result of each task. `seconds` is a guess at what all would take on one core.
@@ -64,15 +75,25 @@ class Pool:
             for worker in self._workers:
                 worker.kill()
             while self._idle:
-                self._idle.pop().close()
+                self._discard(self._idle.pop())
+            if self._server:
+                self._server.close()
             self._changed.notify_all()
 
     def _pays(self, tasks: int, seconds: float) -> bool:
         if not tasks:
             return False
-        width = min(tasks, self.size)
-        start = _START_SECONDS / 10 if len(self._idle) >= width else _START_SECONDS
-        return seconds > _LONG_SECONDS or start + seconds / width < seconds
+        if self._server and "pyarrow" not in sys.modules:
+            return True
+        start = _START_SECONDS / 10 if self._server else _START_SECONDS
+        return seconds > _LONG_SECONDS or start + seconds / min(tasks, self.size) < seconds
+
+    def _running_server(self) -> ForkServer:
+        if self._server and not self._server.is_alive:
+            self._server.close()
+            self._server = None
+        self._server = self._server or take_or_start()
+        return self._server
 
     def _in_workers(self, tasks: Sequence[Callable[[], T]]) -> list[T | Died]:
         from multiprocessing.connection import wait
@@ -114,7 +135,7 @@ class Pool:
                     if (worker := self._idle.pop()).is_alive:
                         return worker
                     self._discard(worker)
-                self._workers.add(worker := Worker())
+                self._workers.add(worker := Worker(self._running_server()))
             except BaseException:
                 self._end_turn()
                 raise

@@ -1,53 +1,35 @@
-"""One process of the pool, as its parent sees it and from within.
-
-It is a new interpreter that imports only this package. `multiprocessing` would fork a parent that has threads, or run
-the user's script again. Neither it nor loky starts from a daemonic process, or ends a busy worker whose parent died.
-"""
+"""One process of the pool, as the pool sees it and from within."""
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import os
 import pickle
 import signal
-import subprocess
-import sys
 import tempfile
 import threading
 import time
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
-from pathlib import Path
 from typing import Any
 
-# Ctrl-C reaches the whole process group, and is for the parent to answer.
-_PROGRAM = f"""
-import sys; sys.path[:] = sys.argv[4:]
-import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)
-from {__name__} import serve; serve(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3])
-"""
-_WATCH_SECONDS = 0.05
+from airflow_provider_layout.runners.local.fork_server import WATCH_SECONDS, ForkServer
 
 
 class Worker:
-    def __init__(self) -> None:
-        # A sort that is killed cannot remove what it has spilled.
-        self._temporary = tempfile.TemporaryDirectory(prefix="airflow-layout-", ignore_cleanup_errors=True)
+    def __init__(self, server: ForkServer) -> None:
+        self._server = server
+        self._code: int | None = None
         self._connection, theirs = Pipe()
-        arguments = map(str, (theirs.fileno(), os.getpid(), self._temporary.name, *_module_path()))
         with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, *arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                # NumPy would start a thread for each of the host's cores.
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "TMPDIR": self._temporary.name},
-            )
+            self._number = server.fork(theirs.fileno())
 
     @property
     def is_alive(self) -> bool:
-        return self._process.poll() is None
+        """Of one that has no task, whose connection can be read only once it has ended."""
+        return self._code is None and not self._connection.poll()
 
     def fileno(self) -> int:
         """It can be read once the task has ended, or the process."""
@@ -70,31 +52,35 @@ class Worker:
         return value, error
 
     def cause_of_death(self) -> str:
-        code = self._process.wait()
+        code = self.kill()
         if code == -signal.SIGKILL:
             return "its worker process was killed, most likely for lack of memory"
         ending = f"the signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"the exit code {code}"
         return f"its worker process ended with {ending}"
 
-    def kill(self) -> None:
-        """Once this returns, the process writes no more."""
-        self._process.kill()
-        self._process.wait()
+    def kill(self) -> int:
+        """Returns its exit code."""
+        if self._code is None:
+            self._code = self._server.end(self._number)
+        return self._code
 
     def close(self) -> None:
+        """Once this returns, the process writes no more."""
         self.kill()
-        self._connection.close()
-        self._temporary.cleanup()
+        with contextlib.suppress(OSError), self._connection:
+            while os.read(self.fileno(), 2**16):  # If the server was killed, only this shows the worker's end.
+                pass
 
 
-def serve(descriptor: int, parent: int, temporary: str) -> None:
-    threading.Thread(target=_exit_with, args=[parent, temporary], daemon=True).start()
+def serve(descriptor: int, server: int, temporary: str) -> None:
+    threading.Thread(target=_exit_with, args=[server], daemon=True).start()
+    os.mkdir(temporary)
+    tempfile.tempdir = temporary
+    gc.set_threshold(20_000)
+    gc.enable()
     connection = Connection(descriptor)
-    try:
-        while True:
-            connection.send_bytes(_run(connection.recv_bytes()))
-    except (EOFError, OSError):
-        _exit(temporary)
+    while True:
+        connection.send_bytes(_run(connection.recv_bytes()))
 
 
 def _run(message: bytes) -> bytes:
@@ -108,23 +94,7 @@ def _run(message: bytes) -> bytes:
         return answer
 
 
-def _exit_with(parent: int, temporary: str) -> None:
-    # Linux's own signal for this comes when the thread that started the process ends, which may be much earlier.
-    while os.getppid() == parent:
-        time.sleep(_WATCH_SECONDS)
-    _exit(temporary)
-
-
-def _exit(temporary: str) -> None:
-    """With no parent to clear up. Becoming another program stops the task's thread before anything else."""
-    try:
-        removal = "import shutil, sys; shutil.rmtree(sys.argv[1], ignore_errors=True)"
-        os.execv(sys.executable, [sys.executable, "-I", "-c", removal, temporary])
-    finally:
-        os._exit(1)
-
-
-def _module_path() -> list[str]:
-    """Without the current directory, which may have changed since this process imported from it."""
-    places, own = [*filter(os.path.isabs, sys.path)], str(Path(__file__).absolute().parents[3])
-    return places if own in places else [own, *places]
+def _exit_with(server: int) -> None:
+    while os.getppid() == server:
+        time.sleep(WATCH_SECONDS)
+    os._exit(1)
