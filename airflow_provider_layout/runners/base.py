@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
 from airflow_provider_layout.model.rewriting import UNDECODABLE, FileGroup, Footer, NotRewritten, RewriteResult
-from airflow_provider_layout.model.table import BucketSpec, Table
+from airflow_provider_layout.model.table import BucketSpec, File, Table
 
 TASKS_PER_CORE = 4
 """Enough to keep every core busy to the end of a batch, and few enough that a run stops or resumes in small steps."""
@@ -23,6 +23,12 @@ class Runner(ABC):
     @abstractmethod
     def footers(self, files: Sequence[tuple[str, int]], file_format: str, sort_by: Sequence[str]) -> list[Footer | str]:
         """For each location and size, the footer, or why the file cannot be used."""
+
+    def footers_to_rewrite(
+        self, files: Sequence[tuple[str, File]], file_format: str, sort_by: Sequence[str]
+    ) -> list[Footer | str]:
+        """As `footers`, for files whose rows are wanted next, and so may be read now."""
+        return self.footers([(location, file.size) for location, file in files], file_format, sort_by)
 
     @abstractmethod
     def peek(self, files: Sequence[tuple[str, int]], file_format: str) -> list[Footer | str]:

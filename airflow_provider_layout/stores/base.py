@@ -104,6 +104,30 @@ class Store(ABC):
         """Create files that are about to be moved, and so need not outlast a power cut under these names."""
         self.each(lambda location: self.create(location, content), locations)
 
+    def fetch(self, files: Sequence[tuple[str, File]]) -> dict[tuple[str, File], bytes]:
+        """The bytes of small files that are about to be rewritten, where it pays to read them ahead.
+
+        Takes locations, each with what its listing said. Any may be left out, and one that cannot be read is.
+        """
+        return {}
+
+    def _fetch_each(
+        self, read: Callable[[str, File], bytes | None], files: Sequence[tuple[str, File]]
+    ) -> dict[tuple[str, File], bytes]:
+        """It stops at a failure, which whoever reads the files next will meet too, and report."""
+        contents: dict[tuple[str, File], bytes] = {}
+        failures: list[OSError] = []
+
+        def fetch(item: tuple[str, File]) -> None:
+            try:
+                if not failures and (content := read(*item)) is not None:
+                    contents[item] = content
+            except OSError as error:
+                failures.append(error)
+
+        self.each(fetch, files)
+        return contents
+
     def copy_ahead(self, files: Sequence[File], source: str, target: str) -> None:  # noqa: B027
         """Do the slow part of `move_all` now, if it has one."""
 

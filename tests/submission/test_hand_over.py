@@ -132,6 +132,6 @@ def test_a_fault_in_tidying_up_after_an_interrupt_does_not_hide_it(small_files, 
         finally:
             raise OSError("the connection is broken")
 
-    monkeypatch.setattr("airflow_provider_layout.runners.local.runner.LocalRunner.footers", footers)
+    monkeypatch.setattr("airflow_provider_layout.runners.local.runner.LocalRunner.footers_to_rewrite", footers)
     with pytest.raises(KeyboardInterrupt):
         Layout().maintain(str(small_files))

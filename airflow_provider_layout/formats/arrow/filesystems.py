@@ -7,7 +7,7 @@ import io
 import os
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache, partial
 from typing import Any, TypeVar
@@ -28,6 +28,7 @@ OLDEST_PYARROW = 18
 _READ_AHEAD = 16
 _BUFFER_BYTES = 2**20
 _accesses: dict[str, ArrowAccess] = {}
+_fetched: dict[str, bytes] = {}
 
 
 def use(accesses: Sequence[ArrowAccess]) -> None:
@@ -35,12 +36,23 @@ def use(accesses: Sequence[ArrowAccess]) -> None:
     _accesses.update({access.root: access for access in accesses})
 
 
+@contextlib.contextmanager
+def serving(contents: Mapping[str, bytes]) -> Iterator[None]:
+    """Meanwhile, these locations are opened with no request."""
+    _fetched.update(contents)
+    try:
+        yield
+    finally:
+        for location in contents:
+            _fetched.pop(location, None)
+
+
 def require_usable(location: str) -> None:
     """Raise `ArrowUnavailable` unless this process's pyarrow can work on a location."""
     if PYARROW < OLDEST_PYARROW:
         raise ArrowUnavailable(f"the executors have pyarrow {pa.__version__}, which is older than {OLDEST_PYARROW}")
     try:
-        if not _is_local(location):
+        if not _is_at_hand(location):
             store, path = _resolve(location)
             store.get_file_info(path)
     except (OSError, pa.ArrowException) as error:
@@ -51,6 +63,8 @@ def require_usable(location: str) -> None:
 def open_input(location: str) -> Any:
     if _is_local(location):
         return pa.OSFile(location.removeprefix("file:"))
+    if (content := _fetched.get(location)) is not None:
+        return pa.BufferReader(content)
     store, path = _resolve(location)
     return store.open_input_file(path)
 
@@ -82,7 +96,7 @@ def sync(location: str) -> None:
 
 def read_ahead(read: Callable[[str], T], locations: Sequence[str]) -> Iterator[T]:
     """`read` of each location, in order. From a remote store several are under way at once, to hide its latency."""
-    if len(locations) < 2 or _is_local(locations[0]):
+    if len(locations) < 2 or _is_local(locations[0]) or all(map(_is_at_hand, locations)):
         yield from map(read, locations)
         return
     with ThreadPoolExecutor(_READ_AHEAD) as pool:
@@ -97,6 +111,10 @@ def read_ahead(read: Callable[[str], T], locations: Sequence[str]) -> Iterator[T
 
 def _is_local(location: str) -> bool:
     return location.startswith("file:")
+
+
+def _is_at_hand(location: str) -> bool:
+    return _is_local(location) or location in _fetched
 
 
 def _resolve(location: str) -> tuple[Any, str]:

@@ -15,11 +15,12 @@ from airflow_provider_layout.formats.grouping import rewrite_alike
 from airflow_provider_layout.formats.registry import ARROW_FORMATS, ARROW_READERS
 from airflow_provider_layout.model.errors import NeedsSpark
 from airflow_provider_layout.model.rewriting import UNDECODABLE, FileGroup, Footer, NotRewritten, RewriteResult
-from airflow_provider_layout.model.table import BucketSpec, Table
+from airflow_provider_layout.model.table import BucketSpec, File, Table
 from airflow_provider_layout.runners.access import arrow_accesses
 from airflow_provider_layout.runners.base import Runner
+from airflow_provider_layout.runners.local.fetched import Fetched
 from airflow_provider_layout.runners.local.pool import Died, Pool
-from airflow_provider_layout.runners.local.tasks import Tasks
+from airflow_provider_layout.runners.local.tasks import Tasks, with_fetched
 from airflow_provider_layout.runners.shares import Shares, share_files, share_groups
 from airflow_provider_layout.stores.base import Store
 
@@ -38,18 +39,38 @@ class LocalRunner(Runner):
         self._pool = pool
         self._case_sensitive = case_sensitive
         self._accesses = partial(arrow_accesses, store, work_dir)
+        self._store = store
+        self._fetched = Fetched(store)
 
     @property
     def parallelism(self) -> int:
         return self._pool.size
 
     def footers(self, files: Sequence[tuple[str, int]], file_format: str, sort_by: Sequence[str]) -> list[Footer | str]:
+        return self._footers(files, file_format, sort_by, {})
+
+    def footers_to_rewrite(
+        self, files: Sequence[tuple[str, File]], file_format: str, sort_by: Sequence[str]
+    ) -> list[Footer | str]:
+        self._fetched = Fetched(self._store)  # Or two sets would be in memory at once.
+        with self._tasks(file_format, (location for location, _ in files)):  # What needs Spark is not fetched.
+            self._fetched = Fetched(self._store, files)
+        sizes = [(location, file.size) for location, file in files]
+        return self._footers(sizes, file_format, sort_by, self._fetched.of_files(files))
+
+    def _footers(
+        self, files: Sequence[tuple[str, int]], file_format: str, sort_by: Sequence[str], contents: Mapping[str, bytes]
+    ) -> list[Footer | str]:
+        def fetched(share: Sequence[tuple[str, int]]) -> dict[str, bytes]:
+            return {location: contents[location] for location, _ in share if location in contents}
+
         if not files:
             return []
         with self._tasks(file_format, (location for location, _ in files)) as tasks:
             # An ORC file with no rows takes its kind from its neighbours, so those are read together.
             shares = share_files(files, self.parallelism if file_format in ARROW_FORMATS else 1)
-            return self._run(partial(tasks.footers, sort_by=sort_by), shares, len(files) * _FOOTER_SECONDS)
+            read = partial(tasks.footers, sort_by=sort_by)
+            return self._run(read, shares, len(files) * _FOOTER_SECONDS, fetched=fetched)
 
     def peek(self, files: Sequence[tuple[str, int]], file_format: str) -> list[Footer | str]:
         if not files:
@@ -71,7 +92,8 @@ class LocalRunner(Runner):
         def rewrite(alike: Sequence[FileGroup]) -> list[RewriteResult]:
             with self._tasks(alike[0].format, (group.partition.location for group in alike)) as tasks:
                 shares, seconds = share_groups(alike, self.parallelism), sum(map(_seconds_to_rewrite, alike))
-                return self._run(partial(tasks.rewrite, scratch=scratch), shares, seconds, NotRewritten)
+                task = partial(tasks.rewrite, scratch=scratch)
+                return self._run(task, shares, seconds, NotRewritten, self._fetched.of_groups)
 
         results = rewrite_alike(groups, lambda group: group.format, rewrite)
         for group, result in zip(groups, results, strict=True):
@@ -151,12 +173,12 @@ class LocalRunner(Runner):
         shares: Shares[T],
         seconds: float,
         failure: Callable[[str], R] | None = None,
+        fetched: Callable[[list[T]], Mapping[str, bytes]] = lambda _: {},
     ) -> list[R]:
         """With no `failure` to stand for its items, a worker's death is an error: it says nothing about a file."""
         answers = []
-        for share, answer in zip(
-            shares.lists, self._pool.run([partial(task, share) for share in shares.lists], seconds), strict=True
-        ):
+        calls = [partial(with_fetched, fetched(share), partial(task, share)) for share in shares.lists]
+        for share, answer in zip(shares.lists, self._pool.run(calls, seconds), strict=True):
             if not isinstance(answer, Died):
                 answers.append(answer)
             elif failure:

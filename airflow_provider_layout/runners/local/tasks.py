@@ -2,11 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from airflow_provider_layout.formats.registry import open_arrow_format, open_arrow_reader
 from airflow_provider_layout.model.rewriting import ArrowAccess, FileGroup, Footer, RewriteResult
+
+T = TypeVar("T")
+
+
+def with_fetched(contents: Mapping[str, bytes], task: Callable[[], T]) -> T:
+    """Run a task that need not ask the store for these locations."""
+    if not contents:
+        return task()
+    from airflow_provider_layout.formats.arrow.filesystems import serving
+
+    with serving(contents):
+        return task()
 
 
 @dataclass(frozen=True)

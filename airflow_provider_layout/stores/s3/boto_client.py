@@ -63,15 +63,7 @@ class BotoClient(Client):
 
     def head(self, key: str) -> Head:
         with self._errors(key):
-            head = self._sdk.head_object(Bucket=self.name, Key=key)
-        return Head(
-            _file(key, head["ContentLength"], head),
-            metadata=_metadata(head),
-            storage_class=head.get("StorageClass"),
-            encryption=head.get("ServerSideEncryption"),
-            kms_key=head.get("SSEKMSKeyId"),
-            response=head,
-        )
+            return _head(key, self._sdk.head_object(Bucket=self.name, Key=key))
 
     def tags(self, key: str) -> dict[str, str]:
         with self._errors(key):
@@ -87,6 +79,15 @@ class BotoClient(Client):
                 if _code(error) != "InvalidRange":
                     raise
         return b""  # An empty object has no first byte.
+
+    def get_listed(self, file: File) -> tuple[Head, bytes] | None:
+        with self._errors(file.name):
+            answer = self._sdk.get_object(Bucket=self.name, Key=file.name)
+            body = answer.pop("Body")
+            if "ContentLength" in answer and (head := _head(file.name, answer)).file == file:
+                return head, body.read()
+            body.close()
+        return None
 
     def put(self, key: str, content: bytes, *, only_if_new: bool) -> None:
         # Two callers may write the same bytes, and only one of them may be told that it was first.
@@ -290,6 +291,17 @@ def _source(copy: Copy) -> dict[str, Any]:
 
 def _file(key: str, size: int, fields: Mapping[str, Any]) -> File:
     return File(key, size, int(fields["LastModified"].timestamp()) * 10**9, fields.get("ETag"))
+
+
+def _head(key: str, answer: Mapping[str, Any]) -> Head:
+    return Head(
+        _file(key, answer["ContentLength"], answer),
+        metadata=_metadata(answer),
+        storage_class=answer.get("StorageClass"),
+        encryption=answer.get("ServerSideEncryption"),
+        kms_key=answer.get("SSEKMSKeyId"),
+        response=answer,
+    )
 
 
 def _metadata(head: Mapping[str, Any]) -> dict[str, str]:

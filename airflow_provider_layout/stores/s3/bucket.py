@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from airflow_provider_layout.model.table import File
 from airflow_provider_layout.planning.footers import digest
 from airflow_provider_layout.stores.s3.client import THREADS, Client, Copy, Head, Page
 from airflow_provider_layout.stores.s3.copying import needs_parts, send_copy
@@ -63,6 +64,9 @@ class Bucket:
 
     def get(self, key: str, limit: int | None) -> bytes:
         return patiently(lambda: self.client.get(key, limit))
+
+    def get_listed(self, file: File) -> tuple[Head, bytes] | None:
+        return patiently(lambda: self.client.get_listed(file))
 
     def put(self, key: str, content: bytes, *, only_if_new: bool) -> None:
         patiently(lambda: self.client.put(key, content, only_if_new=only_if_new))

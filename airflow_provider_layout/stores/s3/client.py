@@ -10,7 +10,7 @@ from typing import Any
 from airflow_provider_layout.model.rewriting import ArrowAccess
 from airflow_provider_layout.model.table import ARCHIVES, Entry, File
 
-THREADS = 16
+THREADS = 32
 """How many requests a client gets at once from one caller."""
 
 
@@ -100,6 +100,10 @@ class Client(ABC):
 
     @abstractmethod
     def get(self, key: str, limit: int | None) -> bytes: ...
+
+    def get_listed(self, file: File) -> tuple[Head, bytes] | None:
+        """An object with what `head` would say of it. None if it is no longer this file, or the client has no way."""
+        return None
 
     @abstractmethod
     def put(self, key: str, content: bytes, *, only_if_new: bool) -> None: ...

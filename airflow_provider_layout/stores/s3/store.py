@@ -39,6 +39,8 @@ class S3Store(Store):
         self._buckets: dict[str, Bucket] = {}
         self._copied: set[tuple[str, str | None]] = set()
         """The targets of the copies that were made ahead, each with its source's ETag."""
+        self._heads: dict[tuple[str, File], Head] = {}
+        """What came with the files that were last fetched, and spares each one's copy a request."""
         self._lock = threading.Lock()
 
     def canonical(self, location: str) -> str:
@@ -110,6 +112,16 @@ class S3Store(Store):
         if not existing:
             self._copy(bucket, file, head, target)
         bucket.delete({key: file.etag})
+
+    def fetch(self, files: Sequence[tuple[str, File]]) -> dict[tuple[str, File], bytes]:
+        def read(location: str, file: File) -> bytes | None:
+            bucket, key = self._key(location)
+            if found := bucket.get_listed(dataclasses.replace(file, name=key)):
+                self._heads[location, file] = found[0]
+            return found[1] if found else None
+
+        self._heads = {}
+        return self._fetch_each(read, files)
 
     def copy_ahead(self, files: Sequence[File], source: str, target: str) -> None:
         there = self._files_below(target)
@@ -202,7 +214,8 @@ class S3Store(Store):
     def _copy_ahead(self, file: File, source: str, target: str) -> None:
         bucket, key = self._key(f"{source}/{file.name}")
         with contextlib.suppress(FileNotFoundError, FileExistsError):  # The commit's own checks notice a change.
-            self._copy(bucket, dataclasses.replace(file, name=key), bucket.head(key), f"{target}/{file.name}")
+            head = self._heads.pop((f"{source}/{file.name}", file), None) or bucket.head(key)
+            self._copy(bucket, dataclasses.replace(file, name=key), head, f"{target}/{file.name}")
             self._copied.add((f"{target}/{file.name}", file.etag))
 
     def _copy(self, source: Bucket, file: File, head: Head, target: str) -> None:

@@ -91,7 +91,7 @@ def plans(transaction: PlainTransaction, backlog: Backlog, request: CompactReque
     size = sum(need.small_bytes for need in backlog.needs)
     transaction.require_able(min(size, request.max_bytes or size))
     if transaction.target.engine.is_limited and not request.dry_run and len(planner.rounds(backlog.needs)) > 1:
-        for _ in _plans(transaction, backlog, dataclasses.replace(request, max_duration=None)):
+        for _ in _plans(transaction, backlog, dataclasses.replace(request, max_duration=None, dry_run=True)):
             pass  # Later rounds' footers do not fit in memory beside the first's, so they are read twice.
     found = _plans(transaction, backlog, request)
     return chain(list(islice(found, 1)), found)
@@ -184,7 +184,7 @@ def _group_files(
     if wanted := [candidates[listing.partition.location] for listing in listings]:
         log.info("Reading %s", plural(sum(len(entries) for _, entries in wanted), "footer"))
     sort_by = request.cluster_by or (table.buckets.sort_by if table.buckets else ())
-    footers, unread = rewriting.read_footers(target, wanted, sort_by)
+    footers, unread = rewriting.read_footers(target, wanted, sort_by, to_rewrite=not request.dry_run)
     groups, alone = [], []
     for listing, found in zip(listings, footers, strict=True):
         groups += (planned := planner.group_files(table, listing, found, request))

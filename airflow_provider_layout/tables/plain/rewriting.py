@@ -46,7 +46,11 @@ def touchable(target: PlainTable, listings: Sequence[Listing], writers: Writers 
 
 
 def read_footers(
-    target: PlainTable, wanted: Sequence[tuple[Listing, Sequence[Entry]]], sort_by: Sequence[str]
+    target: PlainTable,
+    wanted: Sequence[tuple[Listing, Sequence[Entry]]],
+    sort_by: Sequence[str],
+    *,
+    to_rewrite: bool = False,
 ) -> tuple[list[dict[str, Footer]], Notes]:
     """For each partition, the footers of those of its files that can be read. The rest are left alone."""
     found: list[dict[str, Footer]] = [{} for _ in wanted]
@@ -56,7 +60,10 @@ def read_footers(
         by_format[file_format] += [(index, f"{listing.partition.location}/{e.name}", e) for e in entries]
     unread = []
     for file_format, items in by_format.items():
-        footers = target.runner.footers([(at, entry.file.size) for _, at, entry in items], file_format, sort_by)
+        if to_rewrite:
+            footers = target.runner.footers_to_rewrite([(at, e.file) for _, at, e in items], file_format, sort_by)
+        else:
+            footers = target.runner.footers([(at, e.file.size) for _, at, e in items], file_format, sort_by)
         for (index, location, entry), footer in zip(items, footers, strict=True):
             if isinstance(footer, Footer):
                 found[index][entry.name] = footer
