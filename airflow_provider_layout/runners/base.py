@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from airflow_provider_layout.model.rewriting import UNDECODABLE, FileGroup, Footer, NotRewritten, RewriteResult
 from airflow_provider_layout.model.table import BucketSpec, File, Table
 
 TASKS_PER_CORE = 4
 """Enough to keep every core busy to the end of a batch, and few enough that a run stops or resumes in small steps."""
+
+Deliver = Callable[[Sequence[FileGroup], Sequence[RewriteResult]], None]
 
 
 class Runner(ABC):
@@ -45,6 +47,10 @@ class Runner(ABC):
     @abstractmethod
     def rewrite(self, groups: Sequence[FileGroup], scratch: str) -> list[RewriteResult]:
         """Write and verify each group's new files."""
+
+    def rewrite_each(self, groups: Sequence[FileGroup], scratch: str, deliver: Deliver) -> None:
+        """As `rewrite`, but hands results over as soon as it has them, on the calling thread."""
+        deliver(groups, self.rewrite(groups, scratch))
 
     def damage(self, groups: Sequence[FileGroup], scratch: str) -> list[str | None]:
         """For each group, what goes wrong in reading its files to their ends."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import Generic, TypeVar
 
@@ -15,6 +16,7 @@ R = TypeVar("R")
 
 # A task costs as much as merging a small group, so these are what one is given before another is added.
 _FILES_PER_TASK, _BYTES_PER_TASK = 100, 128 * 2**20
+_SECONDS_PER_TASK = 0.1
 
 
 class Shares(Generic[T]):
@@ -34,6 +36,24 @@ def share_files(files: Sequence[T], cores: int, least: int = _FILES_PER_TASK) ->
     """Neighbours stay together, since they are mostly of one kind."""
     size, positions = max(least, math.ceil(len(files) / cores)), range(len(files))
     return Shares(files, [positions[start : start + size] for start in positions[::size]])
+
+
+def share_by_partition(
+    groups: Sequence[FileGroup], cores: int, seconds: Callable[[FileGroup], float]
+) -> list[list[FileGroup]]:
+    """Short tasks that finish one partition after another, the largest first, so that each can be committed early."""
+    totals = Counter[str]()
+    for group in groups:
+        totals[group.partition.location] += group.size
+    enough = min(_SECONDS_PER_TASK, sum(map(seconds, groups)) / cores)
+    shares: list[list[FileGroup]] = []
+    taken = math.inf
+    for group in sorted(groups, key=lambda g: (-totals[g.partition.location], g.partition.location, -g.size)):
+        if (taken := taken + seconds(group)) > enough:
+            shares.append([])
+            taken = seconds(group)
+        shares[-1].append(group)
+    return shares
 
 
 def share_groups(groups: Sequence[FileGroup], cores: int) -> Shares[FileGroup]:

@@ -55,16 +55,26 @@ class Pool:
                 self._require_open()
                 self._running_server()
 
-    def run(self, tasks: Sequence[Callable[[], T]], seconds: float) -> list[T | Died]:
+    def run(
+        self,
+        tasks: Sequence[Callable[[], T]],
+        seconds: float,
+        deliver: Callable[[int, T | Died], None] = lambda index, result: None,
+    ) -> list[T | Died]:
         """The result of each task. `seconds` is a guess at what all would take on one core.
 
+        `deliver` is called on this thread as each task ends, with its position, while the workers go on.
         However it ends, none of the tasks is still running.
         """
         if self._pays(len(tasks), seconds):
-            return self._in_workers(tasks)
+            return self._in_workers(tasks, deliver)
         self._take_turn(wait=True)
         try:
-            return [task() for task in tasks]
+            results: list[T | Died] = []
+            for index, task in enumerate(tasks):
+                results.append(task())
+                deliver(index, results[index])
+            return results
         finally:
             self._end_turn()
 
@@ -95,19 +105,23 @@ class Pool:
         self._server = self._server or take_or_start()
         return self._server
 
-    def _in_workers(self, tasks: Sequence[Callable[[], T]]) -> list[T | Died]:
+    def _in_workers(self, tasks: Sequence[Callable[[], T]], deliver: Callable[[int, T | Died], None]) -> list[T | Died]:
         from multiprocessing.connection import wait
 
         waiting, results = deque(enumerate(tasks)), dict[int, Any]()
         busy: dict[Any, int] = {}
+        ended = deque[int]()
         try:
-            while waiting or busy:
+            while waiting or busy or ended:
                 while waiting and (worker := self._take_worker(wait=not busy)):
                     busy[worker], task = waiting.popleft()
                     worker.start(task)
-                for ready in wait(list(busy)):
+                if ended:  # One at a time, and only once every worker has its next task.
+                    index = ended.popleft()
+                    deliver(index, results[index])
+                for ready in wait(list(busy), 0 if ended else None) if busy else ():
                     results[busy[ready]] = self._result_of(ready)
-                    del busy[ready]
+                    ended.append(busy.pop(ready))
                     self._give_back(ready)
         finally:
             for worker in busy:

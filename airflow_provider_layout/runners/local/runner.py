@@ -17,11 +17,11 @@ from airflow_provider_layout.model.errors import NeedsSpark
 from airflow_provider_layout.model.rewriting import UNDECODABLE, FileGroup, Footer, NotRewritten, RewriteResult
 from airflow_provider_layout.model.table import BucketSpec, File, Table
 from airflow_provider_layout.runners.access import arrow_accesses
-from airflow_provider_layout.runners.base import Runner
+from airflow_provider_layout.runners.base import Deliver, Runner
 from airflow_provider_layout.runners.local.fetched import Fetched
 from airflow_provider_layout.runners.local.pool import Died, Pool
 from airflow_provider_layout.runners.local.tasks import Tasks, with_fetched
-from airflow_provider_layout.runners.shares import Shares, share_files, share_groups
+from airflow_provider_layout.runners.shares import Shares, share_by_partition, share_files, share_groups
 from airflow_provider_layout.stores.base import Store
 
 T = TypeVar("T")
@@ -86,8 +86,7 @@ class LocalRunner(Runner):
         return [dataclasses.replace(group, is_local=True) for group in groups]
 
     def rewrite(self, groups: Sequence[FileGroup], scratch: str) -> list[RewriteResult]:
-        if reason := next(filter(None, (group.needs_jvm for group in groups)), None):
-            raise NeedsSpark(reason)
+        _require_no_jvm(groups)
 
         def rewrite(alike: Sequence[FileGroup]) -> list[RewriteResult]:
             with self._tasks(alike[0].format, (group.partition.location for group in alike)) as tasks:
@@ -95,11 +94,26 @@ class LocalRunner(Runner):
                 task = partial(tasks.rewrite, scratch=scratch)
                 return self._run(task, shares, seconds, NotRewritten, self._fetched.of_groups)
 
-        results = rewrite_alike(groups, lambda group: group.format, rewrite)
-        for group, result in zip(groups, results, strict=True):
-            if isinstance(result, NotRewritten) and _spark_may_do(group, result):
-                raise NeedsSpark(result.reason)
-        return results
+        return _unless_for_spark(groups, rewrite_alike(groups, lambda group: group.format, rewrite))
+
+    def rewrite_each(self, groups: Sequence[FileGroup], scratch: str, deliver: Deliver) -> None:
+        _require_no_jvm(groups)
+
+        def rewrite(alike: Sequence[FileGroup]) -> None:
+            shares = share_by_partition(alike, self.parallelism, _seconds_to_rewrite)
+
+            def deliver_share(index: int, answer: list[RewriteResult] | Died) -> None:
+                share = shares[index]
+                results = [NotRewritten(answer.reason)] * len(share) if isinstance(answer, Died) else answer
+                deliver(share, _unless_for_spark(share, results))
+
+            with self._tasks(alike[0].format, (group.partition.location for group in alike)) as tasks:
+                task, fetched = partial(tasks.rewrite, scratch=scratch), self._fetched.of_groups
+                calls = [partial(with_fetched, fetched(share), partial(task, share)) for share in shares]
+                self._pool.run(calls, sum(map(_seconds_to_rewrite, alike)), deliver_share)
+
+        for file_format in dict.fromkeys(group.format for group in groups):
+            rewrite([group for group in groups if group.format == file_format])
 
     def damage(self, groups: Sequence[FileGroup], scratch: str) -> list[str | None]:
         def damage(alike: Sequence[FileGroup]) -> list[str | None]:
@@ -186,6 +200,18 @@ class LocalRunner(Runner):
             else:
                 raise OSError(f"a task failed to read files: {answer.reason}")
         return shares.in_order(answers)
+
+
+def _require_no_jvm(groups: Sequence[FileGroup]) -> None:
+    if reason := next(filter(None, (group.needs_jvm for group in groups)), None):
+        raise NeedsSpark(reason)
+
+
+def _unless_for_spark(groups: Sequence[FileGroup], results: Sequence[RewriteResult]) -> list[RewriteResult]:
+    for group, result in zip(groups, results, strict=True):
+        if isinstance(result, NotRewritten) and _spark_may_do(group, result):
+            raise NeedsSpark(result.reason)
+    return list(results)
 
 
 def _spark_may_do(group: FileGroup, result: NotRewritten) -> bool:
