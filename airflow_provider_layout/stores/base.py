@@ -160,8 +160,8 @@ class Store(ABC):
     def is_root(self, location: str) -> bool:
         return location == self.root
 
-    def sync(self, location: str) -> None:  # noqa: B027
-        """Make a file's bytes, or a directory's entries, outlast a power cut, where they do not already."""
+    def sync(self, *locations: str) -> None:  # noqa: B027
+        """Make files' bytes, or directories' entries, outlast a power cut, where they do not already. In any order."""
 
     def holds(self, location: str) -> bool:
         return is_within(location, self.root)
@@ -171,6 +171,10 @@ class Store(ABC):
             return tuple(self.list(directory))
         except FileNotFoundError:
             return ()
+
+    def scan(self, directory: str, prefixes: tuple[str, ...] = ("",)) -> Sequence[Entry]:
+        """As `list`, for the names that have one of the prefixes. It may leave out `access`, where that is costly."""
+        return [entry for entry in self.list(directory) if entry.name.startswith(prefixes)]
 
     def files(self, directory: str) -> dict[str, File] | None:
         """A directory's entries by name, or None if it is gone."""

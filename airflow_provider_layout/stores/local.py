@@ -15,6 +15,7 @@ import sys
 import uuid
 import zlib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from airflow_provider_layout.model.rewriting import ArrowAccess
 from airflow_provider_layout.model.table import Entry, File
@@ -23,6 +24,7 @@ from airflow_provider_layout.stores.renaming import finish_rename, rename_if_fre
 
 _ACLS = ("system.posix_acl_access", "system.posix_acl_default")
 _BLOCK_BYTES = 2**20
+_SYNC_THREADS = 4
 
 
 class LocalStore(Store):
@@ -33,9 +35,14 @@ class LocalStore(Store):
         return self.root + os.path.realpath(match[1]).rstrip("/") if match else location
 
     def list(self, directory: str) -> list[Entry]:
+        path = local_path(directory)
         return [
-            _entry(f"{local_path(directory)}/{name}", status, is_link) for name, status, is_link in _scan(directory)
+            _entry(name, status, is_link, _access(f"{path}/{name}", status))
+            for name, status, is_link in _scan(directory)
         ]
+
+    def scan(self, directory: str, prefixes: tuple[str, ...] = ("",)) -> Sequence[Entry]:
+        return [_entry(name, status, is_link) for name, status, is_link in _scan(directory, prefixes)]
 
     def files(self, directory: str) -> dict[str, File] | None:
         try:
@@ -46,7 +53,10 @@ class LocalStore(Store):
     def stat(self, location: str) -> Entry | None:
         path = local_path(location)
         try:
-            return _entry(path, os.stat(path), os.path.islink(path))
+            status = os.lstat(path)
+            if is_link := stat.S_ISLNK(status.st_mode):
+                status = os.stat(path)
+            return _entry(path.rpartition("/")[2], status, is_link, _access(path, status))
         except (FileNotFoundError, NotADirectoryError):
             return None
 
@@ -159,21 +169,30 @@ class LocalStore(Store):
     def arrow_access(self, location: str) -> ArrowAccess:
         return ArrowAccess(self.root, "local")
 
-    def sync(self, location: str) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            _fsync(local_path(location))
+    def sync(self, *locations: str) -> None:
+        def sync(some: Sequence[str]) -> None:
+            for location in some:
+                with contextlib.suppress(FileNotFoundError):
+                    _fsync(local_path(location))
+
+        if len(locations) < _SYNC_THREADS:
+            sync(locations)
+            return
+        # Each waits for the disk to flush its cache, and those that wait together share one flush.
+        with ThreadPoolExecutor(_SYNC_THREADS) as pool:
+            tuple(pool.map(sync, (locations[start::_SYNC_THREADS] for start in range(_SYNC_THREADS))))
 
 
 def local_path(location: str) -> str:
     return location.removeprefix(LocalStore.root) or "/"
 
 
-def _scan(directory: str) -> Iterator[tuple[str, os.stat_result, bool]]:
+def _scan(directory: str, prefixes: tuple[str, ...] = ("",)) -> Iterator[tuple[str, os.stat_result, bool]]:
     # Through a descriptor, the system does not resolve the whole path again for each file.
     descriptor = os.open(local_path(directory), os.O_RDONLY | os.O_DIRECTORY)
     try:
         with os.scandir(descriptor) as scan:
-            items = [item for item in scan if not _is_checksum(item.name)]
+            items = [item for item in scan if item.name.startswith(prefixes) and not _is_checksum(item.name)]
         for item in items:
             try:
                 yield item.name, item.stat(), item.is_symlink()
@@ -183,10 +202,13 @@ def _scan(directory: str) -> Iterator[tuple[str, os.stat_result, bool]]:
         os.close(descriptor)
 
 
-def _entry(path: str, status: os.stat_result, is_link: bool) -> Entry:
-    file, is_directory = File(path.rpartition("/")[2], status.st_size, status.st_mtime_ns), stat.S_ISDIR(status.st_mode)
-    access = f"{status.st_uid}:{status.st_gid}:{status.st_mode:o}:{_acls(path)}"
+def _entry(name: str, status: os.stat_result, is_link: bool, access: str = "") -> Entry:
+    file, is_directory = File(name, status.st_size, status.st_mtime_ns), stat.S_ISDIR(status.st_mode)
     return Entry(file, is_directory, is_link, access, is_directory and not status.st_mode & stat.S_IXOTH)
+
+
+def _access(path: str, status: os.stat_result) -> str:
+    return f"{status.st_uid}:{status.st_gid}:{status.st_mode:o}:{_acls(path)}"
 
 
 def _checksum(path: str) -> str:
