@@ -9,6 +9,8 @@ from airflow_provider_layout.model.reports import Note
 from airflow_provider_layout.model.table import BucketSpec, Entry, File, Partition, Table
 
 DICTIONARY_ENCODINGS = ("PLAIN_DICTIONARY", "RLE_DICTIONARY")
+MAX_ARROW_SHUFFLE_BYTES = 2**30
+"""A larger group is worth a cluster's shuffle, which has no task that reads all of it."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class Distribution:
     """Whether a cluster would spread the work better than one task."""
     max_rows: int
     """In one file."""
+    share: range | None = None
+    """The buckets that one task writes, if several read the group and each keeps a part of its rows."""
 
     @property
     def keys(self) -> list[tuple[str, str]]:
@@ -105,6 +109,11 @@ class FileGroup:
         return sum(item.footer.rows for item in self.inputs)
 
     @property
+    def rows_due(self) -> int | None:
+        """How many the task's new files must have. None for a share, whose rows the runner adds to the others'."""
+        return None if self.distribution and self.distribution.share else self.rows
+
+    @property
     def newest(self) -> File:
         return max(self.files, key=lambda file: file.mtime_ns)
 
@@ -143,7 +152,7 @@ class FileGroup:
             return self.needs_jvm
         if self.ranges > 1:
             return "clustering into several files takes a shuffle"
-        if self.distribution and self.distribution.shuffle:
+        if self.distribution and self.distribution.shuffle and self.size > MAX_ARROW_SHUFFLE_BYTES:
             return "their rows must be shuffled"
         return self._beyond_pyarrow
 
@@ -177,6 +186,8 @@ class ArrowAccess:
 class Output:
     location: str
     bucket: int | None
+    rows: int = 0
+    """By its own footer. It is needed only from a task that has a `share`, since no one such task knows the total."""
 
 
 @dataclass(frozen=True)

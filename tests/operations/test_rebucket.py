@@ -81,7 +81,7 @@ def append_by_path(spark, directory, *ids):
         ("parquet", 2, FOUR, {"num_buckets": 2}, "rename", None),
         ("parquet", 2, FOUR, {"num_buckets": 8}, "split", "pyarrow"),
         ("parquet", 0, FOUR, {"num_buckets": 6}, "split", "pyarrow"),
-        ("parquet", 0, FOUR, {"num_buckets": 3}, "shuffle", "spark"),
+        ("parquet", 0, FOUR, {"num_buckets": 3}, "shuffle", "pyarrow"),
         ("parquet", 2, FOUR, {"num_buckets": 2, "sort_by": ["id"]}, "sort", "pyarrow"),
         ("orc", 0, FOUR, {"num_buckets": 8}, "split", "spark"),
         ("orc", 2, FOUR, {"num_buckets": 4, "bucket_by": ["v", "id"]}, "shuffle", "spark"),
@@ -90,8 +90,11 @@ def append_by_path(spark, directory, *ids):
 )
 @pytest.mark.core
 def test_each_way_gives_the_wanted_buckets_once_and_can_be_undone(
-    spark, layout, name, tmp_path, using, partitions, clause, wanted, way, path
+    spark, layout, name, tmp_path, monkeypatch, using, partitions, clause, wanted, way, path
 ):
+    monkeypatch.setattr("airflow_provider_layout.runners.shuffles.BYTES_PER_SHARE", 1)
+    if path == "spark":
+        monkeypatch.setattr("airflow_provider_layout.model.rewriting.MAX_ARROW_SHUFFLE_BYTES", 0)
     clause += " COMMENT 'c' TBLPROPERTIES ('team' = 'ops')" + (f" LOCATION '{tmp_path}/t'" if partitions else "")
     root = make_table(spark, name, using=using, partitions=partitions, files=2, rows=10, clause=clause)
     rows, old_files, old_spec = read(spark, name), data_files(root), spec_of(spark, name)

@@ -6,19 +6,24 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.orc
 import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_layout import Layout
+from airflow_provider_layout.formats.arrow import routing
 from airflow_provider_layout.formats.arrow.ranges import cut
 from airflow_provider_layout.model.errors import LayoutError, NeedsSpark
 from airflow_provider_layout.model.rewriting import Distribution, NotRewritten
 from airflow_provider_layout.model.table import BucketSpec, Column, Table
+from airflow_provider_layout.runners import shuffles
 from airflow_provider_layout.runners.local.pool import Pool
 from airflow_provider_layout.runners.local.runner import LocalRunner
 from airflow_provider_layout.stores.local import LocalStore
@@ -56,9 +61,12 @@ def shuffle(runner, tmp_path, rows, kind="bigint", **options):
     return Sample(table, [path], []).group(runner.footers(located([path]), "parquet", ()), distribution=distribution)
 
 
-def test_a_shuffle_is_sparks_only_where_there_is_a_cluster(tmp_path):
+def test_a_shuffle_is_sparks_only_if_it_is_large_and_there_is_a_cluster(tmp_path, monkeypatch):
     runner = runner_of(Pool(), tmp_path)
     group = shuffle(runner, tmp_path, pa.table({"K": [1]}))
+    assert group.needs_spark is None
+
+    monkeypatch.setattr("airflow_provider_layout.model.rewriting.MAX_ARROW_SHUFFLE_BYTES", group.size - 1)
 
     assert group.needs_spark == "their rows must be shuffled"
     assert (group.needs_jvm, runner.adopt([group])[0].needs_spark) == (None, None)
@@ -173,7 +181,7 @@ def test_small_work_loads_pyarrow_in_one_process_and_idle_work_does_not_wait_for
 
 def test_a_sort_that_doubles_one_row_for_another_is_not_published(small_files, monkeypatch):
     def faulty(table, keys):
-        return pa.array([0, 0, *range(2, table.num_rows)])
+        return np.array([0, 0, *range(2, table.num_rows)])
 
     monkeypatch.setattr("airflow_provider_layout.formats.arrow.sorting._order", faulty)
     with pytest.raises(LayoutError, match="lost or doubled"):
@@ -188,3 +196,43 @@ def test_keys_that_spark_would_read_otherwise_are_left_to_it(tmp_path, case_sens
     runner = LocalRunner(Pool(1), LocalStore(), table.location, case_sensitive=case_sensitive)
     with pytest.raises(NeedsSpark, match=reason):
         runner.buckets_by_file(table, BucketSpec(4, ("k",)), [f"{table.location}/a.orc"])
+
+
+@pytest.fixture
+def in_shares(tmp_path, monkeypatch):
+    """Rewrites 300 rows as two tasks, in this process."""
+    monkeypatch.setattr(shuffles, "BYTES_PER_SHARE", 1)
+    (scratch := tmp_path / "new").mkdir()
+    runner = runner_of(Pool(1), tmp_path)
+    groups = runner.adopt([shuffle(runner, tmp_path, pa.table({"k": range(300)}))])
+    return lambda change=list: shuffles.rewrite_in_shares(
+        groups, 2, lambda shares: runner.rewrite(change(shares), f"file:{scratch}")
+    )[0]
+
+
+def test_tasks_that_share_a_shuffle_write_the_files_that_one_would(in_shares):
+    def files(result):
+        return [(output.bucket, pq.read_table(output.location.removeprefix("file:"))) for output in result.outputs]
+
+    tasks = []
+    shared = in_shares(lambda shares: tasks.extend(shares) or shares)
+
+    with mock.patch.object(shuffles, "BYTES_PER_SHARE", 2**30):
+        assert files(shared) == files(in_shares())
+    assert (len(tasks), len(shared.outputs)) == (2, SPEC.num_buckets)
+
+
+def test_a_shuffle_fails_if_its_shares_leave_a_bucket_out(in_shares):
+    def without_the_last_bucket(shares):
+        *others, last = shares
+        return [*others, replace(last, distribution=replace(last.distribution, share=last.distribution.share[:-1]))]
+
+    assert "the old files' footers say 300" in in_shares(without_the_last_bucket).reason
+
+
+def test_a_share_fails_if_its_routing_doubles_one_row_for_another(in_shares, monkeypatch):
+    monkeypatch.setattr(routing, "SORTED_WHOLE_BYTES", 0)
+    by_bin = routing._rows_by_bin
+    monkeypatch.setattr(routing, "_rows_by_bin", lambda *given: [np.r_[r[:1], r[:-1]] for r in by_bin(*given)])
+
+    assert "lost or doubled" in in_shares().reason

@@ -7,8 +7,10 @@ from airflow_provider_layout.engines.spark import SparkEngine
 from airflow_provider_layout.formats.arrow import arranging
 from airflow_provider_layout.formats.arrow.buckets import Buckets
 from airflow_provider_layout.model.errors import Refused
+from airflow_provider_layout.model.rewriting import NotRewritten
 from airflow_provider_layout.runners.local.pool import Pool
 from airflow_provider_layout.runners.local.runner import LocalRunner
+from airflow_provider_layout.runners.spark.executors import Executors
 from tests.commit.test_damage import backed_up, overwrite, records
 from tests.operations.test_rebucket import assert_in_buckets
 from tests.support import data_files, make_table, read, root_of, snapshot
@@ -58,6 +60,18 @@ def test_sparks_runner_gives_its_jvms_a_split_whose_keys_pyarrow_finds_it_cannot
     assert layout.rebucket(name, num_buckets=4).way == "split"
 
     assert_in_buckets(spark, name, 4, "k")
+
+
+def test_sparks_runner_gives_its_jvms_a_shuffle_of_rows_too_large_for_pyarrow(spark, layout, name, monkeypatch):
+    def too_large(self, groups, scratch):
+        return [NotRewritten("one of its rows is too large", failed=False)] * len(groups)
+
+    make_table(spark, name, partitions=0, files=1, rows=20)
+    monkeypatch.setattr(Executors, "rewrite", too_large)
+
+    layout.rebucket(name, num_buckets=3, bucket_by=["id"])
+
+    assert_in_buckets(spark, name, 3, "id")
 
 
 def test_parquet_that_only_spark_rewrites_is_verified_and_restored_without_it(spark, layout, tmp_path):

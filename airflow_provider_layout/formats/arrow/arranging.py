@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from airflow_provider_layout.formats.arrow.buckets import Buckets, split
+from airflow_provider_layout.formats.arrow.buckets import Buckets
 from airflow_provider_layout.formats.arrow.calendars import Times
+from airflow_provider_layout.formats.arrow.numpy_views import from_numpy
 from airflow_provider_layout.formats.arrow.ranges import cut
+from airflow_provider_layout.formats.arrow.routing import BUCKET, is_among, routed
 from airflow_provider_layout.formats.arrow.row_numbers import RowNumbers
 from airflow_provider_layout.formats.arrow.sorting import sort
-from airflow_provider_layout.formats.arrow.verification import VerificationFailed
-from airflow_provider_layout.model.rewriting import FileGroup
+from airflow_provider_layout.model.rewriting import Distribution, FileGroup
 
 Labelled = tuple[tuple[int | None, int], Any]
 """A record batch, after its bucket and the number of its file in that bucket."""
@@ -26,18 +27,22 @@ def arranged(
     if not (keys or group.distribution):
         yield from (((group.bucket, 0), piece) for piece in pieces)
         return
+    if group.distribution:
+        yield from _distributed(pieces, schema, group.distribution, keys, times)
+        return
     numbers = RowNumbers(schema)
-    for label, piece in _reordered(numbers.added_to(pieces), numbers.schema, group, keys, times):
-        yield label, numbers.taken_from(piece)
-    if not numbers.are_all_back:
-        raise VerificationFailed("putting its rows in order lost or doubled some")
-
-
-def _reordered(
-    pieces: Iterable[Any], schema: Any, group: FileGroup, keys: Sequence[str], times: Callable[[str], Times]
-) -> Iterable[Labelled]:
-    if to := group.distribution:
-        return split(pieces, schema, Buckets(to.keys, to.spec.num_buckets, times), to.max_rows, keys)
-    ordered = sort(pieces, schema, keys)
+    ordered = sort(numbers.added_to(pieces), numbers.schema, keys)
     ranges = cut(ordered, keys, group.rows, group.ranges) if group.ranges > 1 else ((0, p) for p in ordered)
-    return (((group.bucket, number), piece) for number, piece in ranges)
+    yield from (((group.bucket, number), numbers.taken_from(piece)) for number, piece in ranges)
+    numbers.require_all_back()
+
+
+def _distributed(
+    pieces: Iterable[Any], schema: Any, to: Distribution, keys: Sequence[str], times: Callable[[str], Times]
+) -> Iterator[Labelled]:
+    buckets, numbers = Buckets(to.keys, to.spec.num_buckets, times), RowNumbers(schema.append(BUCKET))
+    labelled = (piece.append_column(BUCKET, from_numpy(buckets.of(piece))) for piece in pieces)
+    numbered = numbers.added_to(labelled, is_among(to.share) if to.share else None)
+    for label, piece in routed(numbered, numbers.schema, to.share or range(to.spec.num_buckets), to.max_rows, keys):
+        yield label, numbers.taken_from(piece).remove_column(len(schema))
+    numbers.require_all_back()

@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from airflow_provider_layout.formats.arrow.calendars import Times
 from airflow_provider_layout.formats.arrow.hashing import hashed, position_of
-from airflow_provider_layout.formats.arrow.numpy_views import from_numpy, numbers
-from airflow_provider_layout.formats.arrow.sorting import sort
 from airflow_provider_layout.model.errors import NeedsSpark
 from airflow_provider_layout.model.key_types import key_type, unhashable
 from airflow_provider_layout.model.rewriting import lacks_key
 
 _SEED = 42
-_BUCKET = "bucket/"
 
 
 class Buckets:
@@ -36,7 +32,9 @@ class Buckets:
         for name, kind, times in self._keys:
             if (position := position_of(name, names)) is not None:
                 hashes = hashed(hashes, piece.column(position), kind, times)
-        return hashes.view(np.int32) % np.int32(self._count)
+        # NumPy divides by one number many times as fast as it takes a remainder. The product may wrap around.
+        signed, count = hashes.view(np.int32), np.int32(self._count)
+        return signed - signed // count * count
 
     def count(self, pieces: Iterable[Any]) -> dict[int, int]:
         """The rows in each bucket that has any."""
@@ -55,20 +53,3 @@ def stored_names(keys: Sequence[tuple[str, str]], names: Sequence[str]) -> list[
             raise NeedsSpark(lacks_key(name))
         found.append(names[position])
     return found
-
-
-def split(
-    pieces: Iterable[Any], schema: Any, buckets: Buckets, max_rows: int, sort_keys: Sequence[str]
-) -> Iterator[tuple[tuple[int, int], Any]]:
-    """Record batches, each with its bucket and the number of its file in that bucket."""
-    field = pa.field(_BUCKET, pa.int32())
-    labelled = (piece.append_column(field, from_numpy(buckets.of(piece))) for piece in pieces)
-    current, rows = -1, 0
-    for piece in sort(labelled, schema.append(field), [_BUCKET, *sort_keys]):
-        ids, start = numbers(piece.column(_BUCKET), np.int32), 0
-        while start < len(ids):
-            if ids[start] != current:
-                current, rows = int(ids[start]), 0
-            count = min(int(np.searchsorted(ids, current, "right")) - start, max_rows - rows % max_rows)
-            yield (current, rows // max_rows), piece.slice(start, count).remove_column(len(schema))
-            start, rows = start + count, rows + count

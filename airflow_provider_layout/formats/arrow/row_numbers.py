@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from airflow_provider_layout.formats.arrow.numpy_views import from_numpy, numbers
+from airflow_provider_layout.formats.arrow.verification import VerificationFailed
 
 _FIELD = pa.field("row/", pa.uint64())
 
@@ -21,15 +22,16 @@ class RowNumbers:
         self._rows = 0
         self._balance = 0
 
-    @property
-    def are_all_back(self) -> bool:
-        return self._balance % 2**64 == 0
+    def require_all_back(self) -> None:
+        if self._balance % 2**64:
+            raise VerificationFailed("putting its rows in order lost or doubled some")
 
-    def added_to(self, pieces: Iterable[Any]) -> Iterator[Any]:
+    def added_to(self, pieces: Iterable[Any], is_due: Callable[[Any], Any] | None = None) -> Iterator[Any]:
+        """`is_due` tells which of a piece's rows must come back, if not all."""
         for piece in pieces:
             values = _scrambled(np.arange(self._rows + 1, self._rows + piece.num_rows + 1, dtype=np.uint64))
             self._rows += piece.num_rows
-            self._balance += int(values.sum())
+            self._balance += int((values * is_due(piece) if is_due else values).sum())
             yield piece.append_column(_FIELD, from_numpy(values))
 
     def taken_from(self, piece: Any) -> Any:

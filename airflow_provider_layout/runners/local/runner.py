@@ -14,7 +14,7 @@ from airflow_provider_layout.formats.base import ArrowUnavailable
 from airflow_provider_layout.formats.grouping import rewrite_alike
 from airflow_provider_layout.formats.registry import ARROW_FORMATS, ARROW_READERS
 from airflow_provider_layout.model.errors import NeedsSpark
-from airflow_provider_layout.model.rewriting import UNDECODABLE, FileGroup, Footer, NotRewritten, RewriteResult
+from airflow_provider_layout.model.rewriting import FileGroup, Footer, NotRewritten, RewriteResult
 from airflow_provider_layout.model.table import BucketSpec, File, Table
 from airflow_provider_layout.runners.access import arrow_accesses
 from airflow_provider_layout.runners.base import Deliver, Runner
@@ -22,6 +22,7 @@ from airflow_provider_layout.runners.local.fetched import Fetched
 from airflow_provider_layout.runners.local.pool import Died, Pool
 from airflow_provider_layout.runners.local.tasks import Tasks, with_fetched
 from airflow_provider_layout.runners.shares import Shares, share_by_partition, share_files, share_groups
+from airflow_provider_layout.runners.shuffles import rewrite_in_shares, spark_may_do
 from airflow_provider_layout.stores.base import Store
 
 T = TypeVar("T")
@@ -94,7 +95,8 @@ class LocalRunner(Runner):
                 task = partial(tasks.rewrite, scratch=scratch)
                 return self._run(task, shares, seconds, NotRewritten, self._fetched.of_groups)
 
-        return _unless_for_spark(groups, rewrite_alike(groups, lambda group: group.format, rewrite))
+        in_shares = partial(rewrite_in_shares, cores=self.parallelism, rewrite=rewrite)
+        return _unless_for_spark(groups, rewrite_alike(groups, lambda group: group.format, in_shares))
 
     def rewrite_each(self, groups: Sequence[FileGroup], scratch: str, deliver: Deliver) -> None:
         _require_no_jvm(groups)
@@ -209,17 +211,18 @@ def _require_no_jvm(groups: Sequence[FileGroup]) -> None:
 
 def _unless_for_spark(groups: Sequence[FileGroup], results: Sequence[RewriteResult]) -> list[RewriteResult]:
     for group, result in zip(groups, results, strict=True):
-        if isinstance(result, NotRewritten) and _spark_may_do(group, result):
+        if isinstance(result, NotRewritten) and spark_may_do(group, result):
             raise NeedsSpark(result.reason)
     return list(results)
 
 
-def _spark_may_do(group: FileGroup, result: NotRewritten) -> bool:
+def spark_may_do(group: FileGroup, result: NotRewritten) -> bool:
     """Its shuffle does not have pyarrow's limits. But it ignores a page's checksum, and would pass damage on."""
     is_sound = not result.failed and UNDECODABLE not in result.reason
     return result.needs_spark or (is_sound and bool(dataclasses.replace(group, is_local=False).needs_spark))
 
 
+=======
 def _seconds_to_rewrite(group: FileGroup) -> float:
     speed = _SORTED_BYTES_PER_SECOND if group.sort_by or group.distribution else _MERGED_BYTES_PER_SECOND
     return len(group.inputs) * _FILE_SECONDS + group.size / speed

@@ -18,10 +18,11 @@ from airflow_provider_layout.formats.spark.buckets import bucket_of
 from airflow_provider_layout.formats.spark.reading import STRICT_READING
 from airflow_provider_layout.formats.spark_registry import SPARK_FORMATS
 from airflow_provider_layout.model.errors import describe
-from airflow_provider_layout.model.rewriting import FileGroup, Footer, NotRewritten, RewriteResult
+from airflow_provider_layout.model.rewriting import FileGroup, Footer, RewriteResult
 from airflow_provider_layout.model.table import BucketSpec, Table
 from airflow_provider_layout.runners.access import arrow_accesses
 from airflow_provider_layout.runners.base import Runner
+from airflow_provider_layout.runners.shuffles import rewrite_in_shares, spark_may_do
 from airflow_provider_layout.runners.spark.executors import Executors
 from airflow_provider_layout.runners.spark.placement import Placement, by_file, placements, read_buckets
 from airflow_provider_layout.spark.jvm import Jvm
@@ -79,8 +80,8 @@ class SparkRunner(Runner):
             in_jvm = self._in_jvm[alike[0].format]
             if alike[0].needs_spark:
                 return in_jvm.rewrite(alike, scratch)
-            results = self._executors.rewrite(alike, scratch)
-            left = [i for i, result in enumerate(results) if isinstance(result, NotRewritten) and result.needs_spark]
+            results = rewrite_in_shares(alike, self.parallelism, partial(self._executors.rewrite, scratch=scratch))
+            left = [i for i, result in enumerate(results) if spark_may_do(alike[i], result)]
             for index, result in zip(left, in_jvm.rewrite([alike[i] for i in left], scratch), strict=True):
                 results[index] = result
             return results

@@ -78,7 +78,8 @@ def fill_sparks_table(spark, trino, name, file_format, columns):
     return root_of(spark, name)
 
 
-def test_parquet_files_with_trinos_timestamps_are_not_rebucketed_in_place(spark, layout, trino, name):
+def test_parquet_files_with_trinos_timestamps_are_not_shuffled_by_spark(spark, layout, trino, name, monkeypatch):
+    monkeypatch.setattr("airflow_provider_layout.model.rewriting.MAX_ARROW_SHUFFLE_BYTES", 0)
     root = fill_sparks_table(spark, trino, name, "parquet", ["id BIGINT", "ts TIMESTAMP", "p INT"])
     before = snapshot(root)
     # Hive reads them by the zone in their footer, which Spark cannot write.

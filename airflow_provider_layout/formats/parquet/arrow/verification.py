@@ -13,12 +13,12 @@ from airflow_provider_layout.formats.parquet.arrow.column_types import with_room
 from airflow_provider_layout.formats.parquet.arrow.footers import physical_schema
 
 
-def compare_footers(footers: Sequence[Any], like: Any, rows: int) -> None:
+def compare_footers(footers: Sequence[Any], like: Any, rows: int | None) -> None:
     if any(physical_schema(footer) != physical_schema(like) for footer in footers):
         raise VerificationFailed("its schema is not that of the old files")
     if any(_keys(footer) != _keys(like) for footer in footers):
         raise VerificationFailed("its footer keys are not those of the old files")
-    if (count := sum(footer.num_rows for footer in footers)) != rows:
+    if rows is not None and (count := sum(footer.num_rows for footer in footers)) != rows:
         raise VerificationFailed(f"it has {count:,} rows, and the old files' footers say {rows:,}")
 
 

@@ -29,14 +29,15 @@ def write_verified(
             _write(outputs[-1].location, _pieces(run), like, group, kept)
             synced.append(pool.submit(sync, outputs[-1].location))
         locations = [output.location for output in outputs]
-        compare_footers([Reader(location, "us").metadata for location in locations], like.metadata, group.rows)
+        footers = [Reader(location, "us").metadata for location in locations]
+        compare_footers(footers, like.metadata, group.rows_due)
         try:
             compare_rows(like.pieces(locations), _pieces(rows()) if kept.overflowed else iter(kept.items))
         except OSError as error:
             raise VerificationFailed(str(error)) from error
         for future in synced:
             future.result()
-    return tuple(outputs)
+    return tuple(Output(o.location, o.bucket, footer.num_rows) for o, footer in zip(outputs, footers, strict=True))
 
 
 def _pieces(rows: Iterable[Labelled]) -> Iterator[Any]:
