@@ -216,13 +216,6 @@ def _unless_for_spark(groups: Sequence[FileGroup], results: Sequence[RewriteResu
     return list(results)
 
 
-def spark_may_do(group: FileGroup, result: NotRewritten) -> bool:
-    """Its shuffle does not have pyarrow's limits. But it ignores a page's checksum, and would pass damage on."""
-    is_sound = not result.failed and UNDECODABLE not in result.reason
-    return result.needs_spark or (is_sound and bool(dataclasses.replace(group, is_local=False).needs_spark))
-
-
-=======
 def _seconds_to_rewrite(group: FileGroup) -> float:
     speed = _SORTED_BYTES_PER_SECOND if group.sort_by or group.distribution else _MERGED_BYTES_PER_SECOND
     return len(group.inputs) * _FILE_SECONDS + group.size / speed
