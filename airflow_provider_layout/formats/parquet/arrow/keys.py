@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from airflow_provider_layout.formats.arrow.buckets import Buckets, stored_names
 from airflow_provider_layout.formats.arrow.filesystems import open_input, read_ahead
+from airflow_provider_layout.formats.arrow.key_batches import key_schema
 from airflow_provider_layout.formats.arrow.sizes import join
 from airflow_provider_layout.formats.parquet.arrow.batches import PIECE_ROWS, Batches, TooLarge, batches
 from airflow_provider_layout.formats.parquet.arrow.footers import open_parquet, why_only_spark_opens
@@ -17,12 +18,11 @@ from airflow_provider_layout.formats.parquet.arrow.times import times_of
 from airflow_provider_layout.model.errors import NeedsSpark, describe
 
 _BUFFER_BYTES = 2**20
-_TYPES = {"tinyint": pa.int8(), "smallint": pa.int16(), "int": pa.int32(), "bigint": pa.int64(), "string": pa.string()}
 
 
 def read_keys(files: Sequence[tuple[int, str]], keys: Sequence[tuple[str, str]]) -> Iterator[Any]:
     """Batches of a file's number and its keys, which are given by name and by the table's type."""
-    schema = pa.schema([("file", pa.int32()), *((f"key{i}", _TYPES[kind]) for i, (_, kind) in enumerate(keys))])
+    schema = key_schema(keys)
     return join(_pieces(files, [name for name, _ in keys], schema), schema)
 
 

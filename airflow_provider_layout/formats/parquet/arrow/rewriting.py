@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from airflow_provider_layout.formats.arrow.arranging import Labelled, arranged
-from airflow_provider_layout.formats.arrow.verification import VerificationFailed
+from airflow_provider_layout.formats.arrow.writing import not_rewritten
 from airflow_provider_layout.formats.parquet.arrow.encoding import Unwritable
 from airflow_provider_layout.formats.parquet.arrow.footers import sort_fields, why_only_spark_opens
 from airflow_provider_layout.formats.parquet.arrow.reading import PrecisionLoss, Reader, Unsupported
@@ -27,7 +27,6 @@ from airflow_provider_layout.model.rewriting import (
 
 
 def rewrite(group: FileGroup, scratch: str) -> RewriteResult:
-    """Errors are returned, not raised: Spark would answer one by cancelling every other group."""
     try:
         for unit in ("us", "ns"):
             try:
@@ -42,15 +41,11 @@ def rewrite(group: FileGroup, scratch: str) -> RewriteResult:
                     raise
                 return NotRewritten(str(error), failed=False, culprits=culprits)
         return NotRewritten("its timestamps have both nanoseconds and years outside 1677 to 2262", failed=False)
-    except NeedsSpark as error:
-        return NotRewritten(error.reason, failed=False, needs_spark=True)
     except Unwritable as error:
         # A compaction can leave such files alone, but a rebucket needs them all.
         return NotRewritten(str(error), failed=False, needs_spark=bool(group.distribution))
-    except VerificationFailed as error:
-        return NotRewritten(f"the new file failed verification: {error}")
     except Exception as error:
-        return NotRewritten(describe(error))
+        return not_rewritten(error)
 
 
 def damage(group: FileGroup) -> str | None:

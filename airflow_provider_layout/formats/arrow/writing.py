@@ -1,0 +1,61 @@
+"""Writes a group's new files, syncs them and checks them by reading them back, whatever the format."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from airflow_provider_layout.formats.arrow.arranging import Labelled
+from airflow_provider_layout.formats.arrow.filesystems import new_location, sync
+from airflow_provider_layout.formats.arrow.verification import Kept, VerificationFailed, compare_rows
+from airflow_provider_layout.model.errors import NeedsSpark, describe
+from airflow_provider_layout.model.rewriting import NotRewritten, Output
+
+
+def write_files(
+    scratch: str,
+    rows: Callable[[], Iterable[Labelled]],
+    write: Callable[[str, Iterator[Any]], None],
+    count_rows: Callable[[Sequence[str]], list[int]],
+    read_back: Callable[[Sequence[str]], Iterator[Any]],
+    size_of: Callable[[Any], int],
+) -> tuple[Output, ...]:
+    """`write` a file for each run of one label. `rows` must give the same each time that it is called.
+
+    `count_rows` checks the new files' footers, and gives the rows of each.
+    """
+    outputs, kept = [], Kept()
+
+    def keep(piece: Any) -> Any:
+        kept.add(piece, size_of(piece), piece.num_rows)
+        return piece
+
+    with ThreadPoolExecutor(1) as pool:
+        synced = []
+        for (bucket, _), run in itertools.groupby(rows(), key=lambda item: item[0]):
+            outputs.append(Output(new_location(scratch), bucket))
+            write(outputs[-1].location, map(keep, _pieces(run)))
+            synced.append(pool.submit(sync, outputs[-1].location))
+        counts = count_rows(locations := [output.location for output in outputs])
+        try:
+            compare_rows(read_back(locations), _pieces(rows()) if kept.overflowed else iter(kept.items))
+        except OSError as error:
+            raise VerificationFailed(str(error)) from error
+        for future in synced:
+            future.result()
+    return tuple(Output(output.location, output.bucket, count) for output, count in zip(outputs, counts, strict=True))
+
+
+def not_rewritten(error: Exception) -> NotRewritten:
+    """A task returns its errors: Spark would answer one that is raised by cancelling every other group."""
+    if isinstance(error, NeedsSpark):
+        return NotRewritten(error.reason, failed=False, needs_spark=True)
+    if isinstance(error, VerificationFailed):
+        return NotRewritten(f"the new file failed verification: {error}")
+    return NotRewritten(describe(error))
+
+
+def _pieces(rows: Iterable[Labelled]) -> Iterator[Any]:
+    return (piece for _, piece in rows if piece is not None)
