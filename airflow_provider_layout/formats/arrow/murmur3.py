@@ -6,41 +6,67 @@ from typing import Any
 
 import numpy as np
 
+_WORDS_AT_ONCE = 8
+
 
 def hash_ints(seeds: Any, values: Any) -> Any:
-    return _finish(_mix(seeds, values.astype(np.int32, copy=False).view(np.uint32)), 4)
+    return _finish(_mixed(seeds.copy(), values.astype(np.int32, copy=False).view(np.uint32)[:, None]), 4)
 
 
 def hash_longs(seeds: Any, values: Any) -> Any:
-    halves = np.ascontiguousarray(values, np.int64).view(np.uint32)
-    return _finish(_mix(_mix(seeds, halves[0::2]), halves[1::2]), 8)
+    return _finish(_mixed(seeds.copy(), np.ascontiguousarray(values, np.int64).view(np.uint32).reshape(-1, 2)), 8)
 
 
 def hash_bytes(seeds: Any, data: Any, starts: Any, ends: Any) -> Any:
     """Each value is a range of `data`."""
-    at, hashes = starts.copy(), seeds.copy()
-    words = np.ndarray(max(len(data) - 3, 0), "<u4", data, strides=(1,))
+    hashes, lengths = seeds.copy(), ends - starts
+    _mix_ranges(hashes, data, starts, lengths >> 2, np.dtype("<u4"))
     # Unlike standard Murmur3, Spark mixes each byte of the tail in as a whole signed word.
-    for width, values in ((4, words), (1, data.view(np.int8))):
-        rows = np.flatnonzero(at + width <= ends)
-        while len(rows):
-            hashes[rows] = _mix(hashes[rows], values[at[rows]].astype(np.uint32))
-            at[rows] += width
-            rows = rows[at[rows] + width <= ends[rows]]
-    return _finish(hashes, (ends - starts).astype(np.uint32))
+    _mix_ranges(hashes, data, ends - (lengths & 3), lengths & 3, np.dtype(np.int8))
+    return _finish(hashes, lengths.astype(np.uint32))
 
 
-def _mix(hashes: Any, words: Any) -> Any:
-    mixed = hashes ^ (_rotate(words * np.uint32(0xCC9E2D51), 15) * np.uint32(0x1B873593))
-    return _rotate(mixed, 13) * np.uint32(5) + np.uint32(0xE6546B64)
+def _mix_ranges(hashes: Any, data: Any, starts: Any, counts: Any, word: Any) -> None:
+    """Mix each row's `count` words into its hash. As many as all unfinished rows have left are fetched together."""
+    rows, done = np.flatnonzero(counts), 0
+    own, starts, counts = hashes.take(rows), starts.take(rows), counts.take(rows)
+    while len(rows):
+        shortest = int(counts.min())
+        while step := min(shortest - done, _WORDS_AT_ONCE):
+            size = step * word.itemsize
+            blocks = np.ndarray(len(data) - size + 1, f"V{size}", data, strides=(1,))
+            words = blocks[starts + done * word.itemsize].view(word).reshape(-1, step)
+            _mixed(own, words.astype(np.uint32, copy=False))
+            done += step
+        hashes[rows] = own
+        left = np.flatnonzero(counts > done)
+        rows, own, starts, counts = rows.take(left), own.take(left), starts.take(left), counts.take(left)
+
+
+def _mixed(hashes: Any, words: Any) -> Any:
+    """In place. `words` has a row for each hash."""
+    words = _rotated(words * np.uint32(0xCC9E2D51), 15)
+    words *= np.uint32(0x1B873593)
+    for column in words.T:
+        hashes ^= column
+        _rotated(hashes, 13)
+        hashes *= np.uint32(5)
+        hashes += np.uint32(0xE6546B64)
+    return hashes
 
 
 def _finish(hashes: Any, length: Any) -> Any:
-    hashes = hashes ^ np.uint32(length)
-    hashes = (hashes ^ (hashes >> 16)) * np.uint32(0x85EBCA6B)
-    hashes = (hashes ^ (hashes >> 13)) * np.uint32(0xC2B2AE35)
-    return hashes ^ (hashes >> 16)
+    hashes ^= np.uint32(length)
+    for bits, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
+        hashes ^= hashes >> bits
+        hashes *= np.uint32(factor)
+    hashes ^= hashes >> 16
+    return hashes
 
 
-def _rotate(values: Any, bits: int) -> Any:
-    return (values << bits) | (values >> (32 - bits))
+def _rotated(values: Any, bits: int) -> Any:
+    """In place."""
+    high = values >> (32 - bits)
+    values <<= bits
+    values |= high
+    return values

@@ -22,7 +22,7 @@ HELD_BYTES = 256 * 2**20
 """More than this goes to local disk."""
 
 _MOST_BINS = 64
-_BYTES_PER_BIN = 2**17  # Of the rows that are dealt out at once. With less, the calls cost more than the copying.
+_BYTES_PER_BIN = 2**16  # Of the rows that are dealt out at once. With less, the calls cost more than the copying.
 
 
 class _Bin:

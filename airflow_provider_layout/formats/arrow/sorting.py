@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from airflow_provider_layout.formats.arrow.numpy_views import from_numpy
 from airflow_provider_layout.formats.arrow.ordering import order_of
@@ -36,7 +35,7 @@ def sort(pieces: Iterable[Any], schema: Any, keys: Sequence[str]) -> Iterator[An
         held.append(piece)
         size += size_of(piece)
         if size >= RUN_BYTES:
-            runs.append(_spill(_sorted(held, schema, keys), schema))
+            runs.append(_run(_sorted(held, schema, keys), schema))
             size = 0
             pa.default_memory_pool().release_unused()  # The next run's buffers may have other sizes.
             if len(runs) == _MOST_RUNS:
@@ -44,14 +43,14 @@ def sort(pieces: Iterable[Any], schema: Any, keys: Sequence[str]) -> Iterator[An
     if not runs:
         yield from _sorted(held, schema, keys)
         return
-    runs.append(_spill(_sorted(held, schema, keys), schema))
+    runs.append(_run(_sorted(held, schema, keys), schema, in_memory=len(runs) == 1))
     yield from _merge(_fewer(runs, _MERGE_WIDTH, schema, keys), schema, keys)
 
 
 def _fewer(runs: list[_Run], most: int, schema: Any, keys: Sequence[str]) -> list[_Run]:
     """The same rows in runs that can be merged at once, and no more than `most`."""
     while min(width := _width(runs), most) < len(runs):
-        runs = [*runs[width:], _spill(_merge(runs[:width], schema, keys), schema)]
+        runs = [*runs[width:], _run(_merge(runs[:width], schema, keys), schema)]
     return runs
 
 
@@ -66,28 +65,41 @@ def _part_bytes() -> int:
 
 
 def _order(table: Any, keys: Sequence[str]) -> Any:
-    """The table has one chunk."""
-    return order_of([table.column(key).chunk(0) for key in keys])
+    return order_of([_whole(table.column(key)) for key in keys])
 
 
 def _sorted(held: list[Any], schema: Any, keys: Sequence[str]) -> list[Any]:
-    """Empties `held`, so that no third copy of the rows is ever alive."""
-    table = pa.Table.from_batches(held, schema).combine_chunks()
+    """Empties `held`, so that each column's memory is free for the next once its rows are in order."""
+    table = pa.Table.from_batches(held, schema)
     held.clear()
-    return _taken(table, _order(table, keys)) if table.num_rows else []
+    if not table.num_rows:
+        return []
+    order, columns = _order(table, keys), table.columns
+    del table
+    return [_taken(columns, order, schema)]
 
 
-def _taken(table: Any, order: Any) -> list[Any]:
-    return list(pc.take(table, from_numpy(order)).to_batches())
+def _taken(columns: list[Any], order: Any, schema: Any) -> Any:
+    """A column at a time, while its joined chunks are still in the processor's cache."""
+    positions = from_numpy(order)
+    for index in range(len(columns)):
+        columns[index] = _whole(columns[index])
+        columns[index] = columns[index].take(positions)
+    return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
-def _spill(pieces: Iterable[Any], schema: Any) -> _Run:
-    spill, size_of, widest = Spill(schema), Sizer(schema.types, _ROW_BYTES), 0
+def _whole(column: Any) -> Any:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _run(pieces: Iterable[Any], schema: Any, *, in_memory: bool = False) -> _Run:
+    size_of, widest, parts = Sizer(schema.types, _ROW_BYTES), 0, list[Any]()
+    spill = None if in_memory else Spill(schema)
     for piece in pieces:
         for part in size_of.halved(piece, _part_bytes()):
-            spill.write(part)
+            (spill.write if spill else parts.append)(part)
             widest = max(widest, size_of.exact(part) if part.num_rows == 1 else _part_bytes())
-    return _Run(spill.read(), widest + _part_bytes())
+    return _Run(spill.read() if spill else iter(parts), widest + _part_bytes())
 
 
 def _merge(runs: Sequence[_Run], schema: Any, keys: Sequence[str]) -> Iterator[Any]:
@@ -106,13 +118,13 @@ def _merge(runs: Sequence[_Run], schema: Any, keys: Sequence[str]) -> Iterator[A
         live = [head for head in heads if head]
         if not live:
             break
-        table = pa.Table.from_batches([piece for head in live for piece in head], schema).combine_chunks()
+        table = pa.Table.from_batches([piece for head in live for piece in head], schema)
         order = _order(table, keys)
         ends = np.cumsum([sum(piece.num_rows for piece in head) for head in live])
         is_last = np.zeros(len(order), np.bool_)
         is_last[ends - 1] = True
         safe = order[: is_last.take(order).argmax() + 1]
-        yield from _taken(table, safe)
+        yield _taken(table.columns, safe, schema)
         # The sort is stable, so what was given out is the start of each head.
         is_given = np.zeros(len(order), np.bool_)
         is_given[safe] = True
