@@ -59,6 +59,8 @@ class Distribution:
     """Whether a cluster would spread the work better than one task."""
     max_rows: int
     """In one file."""
+    stride: int = 1
+    """The rows are expected in only one of every so many buckets."""
     share: range | None = None
     """The buckets that one task writes, if several read the group and each keeps a part of its rows."""
 

@@ -105,13 +105,13 @@ def group_files(
     table: Table, listing: Listing, footers: Mapping[str, Footer], before: BucketSpec | None, after: BucketSpec
 ) -> list[FileGroup]:
     """Plan the rewrite of those files of one partition that `footers` holds."""
-    chosen = method(before, after)
+    chosen, common = method(before, after), math.gcd(before.num_buckets if before else 1, after.num_buckets)
     sets: dict[tuple[int | None, str, str, str], list[Input]] = defaultdict(list)
     for entry in listing.entries:
         if footer := footers.get(entry.name):
             bucket = _valid_id(entry.name, before) if chosen in (Method.SPLIT, Method.SORT) else None
             # The files of one set hold all the rows of their new buckets, so that each gets one file.
-            key = bucket % math.gcd(before.num_buckets, after.num_buckets) if before and bucket is not None else None
+            key = None if bucket is None else bucket % common
             sets[key, footer.kind, files.extension(entry.name), entry.access].append(Input(entry.file, footer))
     types = {column.name: column.type for column in table.columns}
     groups = []
@@ -123,6 +123,7 @@ def group_files(
             # A few stray files are quicker to split in one task.
             shuffle=bucket is None and (chosen is Method.SHUFFLE or size > MAX_FILE_BYTES),
             max_rows=max(1, MAX_FILE_BYTES * max(rows, 1) // size),
+            stride=1 if bucket is None else common,
         )
         groups.append(
             FileGroup(

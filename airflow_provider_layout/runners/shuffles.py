@@ -1,4 +1,4 @@
-"""Spreads the shuffle of one group over cores that would be idle.
+"""Spreads the shuffle or split of one group over cores that would be idle.
 
 Each task reads all of the group's files and keeps the rows of its own buckets. So tasks exchange nothing, and can run
 on different machines. Reading is about a quarter of the work, which limits how many are worth having.
@@ -37,10 +37,10 @@ def spark_may_do(group: FileGroup, result: RewriteResult) -> bool:
 
 
 def _shares(group: FileGroup, cores: int) -> list[FileGroup]:
-    if not ((to := group.distribution) and to.shuffle):
+    if not (to := group.distribution):
         return [group]
     buckets = to.spec.num_buckets
-    if (count := min(cores, buckets, group.size // BYTES_PER_SHARE, _MOST_SHARES)) < 2:
+    if (count := min(cores, buckets // to.stride, group.size // BYTES_PER_SHARE, _MOST_SHARES)) < 2:
         return [group]
     shares = (range(buckets * index // count, buckets * (index + 1) // count) for index in range(count))
     return [dataclasses.replace(group, distribution=dataclasses.replace(to, share=share)) for share in shares]

@@ -222,6 +222,16 @@ def test_tasks_that_share_a_shuffle_write_the_files_that_one_would(in_shares):
     assert (len(tasks), len(shared.outputs)) == (2, SPEC.num_buckets)
 
 
+@pytest.mark.parametrize(("stride", "tasks"), [(1, 5), (5, 1)])
+def test_a_group_has_no_more_tasks_than_new_buckets(tmp_path, monkeypatch, stride, tasks):
+    monkeypatch.setattr(shuffles, "BYTES_PER_SHARE", 1)
+    group = shuffle(runner_of(Pool(1), tmp_path), tmp_path, pa.table({"k": [1]}))
+
+    shares = shuffles._shares(replace(group, distribution=replace(group.distribution, stride=stride)), 64)
+
+    assert len(shares) == tasks
+
+
 def test_a_shuffle_fails_if_its_shares_leave_a_bucket_out(in_shares):
     def without_the_last_bucket(shares):
         *others, last = shares

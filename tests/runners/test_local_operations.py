@@ -11,6 +11,7 @@ from airflow_provider_layout.model.rewriting import NotRewritten
 from airflow_provider_layout.runners.local.pool import Pool
 from airflow_provider_layout.runners.local.runner import LocalRunner
 from airflow_provider_layout.runners.spark.executors import Executors
+from airflow_provider_layout.tables.plain.verification import Verifier
 from tests.commit.test_damage import backed_up, overwrite, records
 from tests.operations.test_rebucket import assert_in_buckets
 from tests.support import data_files, make_table, read, root_of, snapshot
@@ -48,6 +49,21 @@ def test_rows_that_were_routed_wrongly_fail_the_confirmation(spark, layout, name
         layout.rebucket(name, num_buckets=3, bucket_by=["id"])
 
     assert snapshot(root) == files
+
+
+def test_a_restore_that_looks_ahead_for_what_needs_spark_verifies_its_backup_once(
+    spark, layout, name, locally, monkeypatch
+):
+    root = make_table(spark, name, partitions=0, files=2, rows=10, clause="CLUSTERED BY (id) INTO 1 BUCKETS")
+    old, change = data_files(root), layout.rebucket(name, num_buckets=2).change_id
+    is_same, verified = Verifier._is_same, []
+    monkeypatch.setattr(Verifier, "_is_same", lambda self, item: verified.append(item.file.name) or is_same(self, item))
+    monkeypatch.setattr(SparkEngine, "is_limited", True)
+
+    layout.restore(name, change)
+
+    assert data_files(root) == old
+    assert sorted(verified) == sorted(file.name for file in old)
 
 
 def test_sparks_runner_gives_its_jvms_a_split_whose_keys_pyarrow_finds_it_cannot_hash(spark, layout, name):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,7 +19,7 @@ from airflow_provider_layout.runners.access import arrow_accesses
 from airflow_provider_layout.runners.base import Deliver, Runner
 from airflow_provider_layout.runners.local.fetched import Fetched
 from airflow_provider_layout.runners.local.pool import Died, Pool
-from airflow_provider_layout.runners.local.tasks import Tasks, with_fetched
+from airflow_provider_layout.runners.local.tasks import Tasks, timed, with_fetched
 from airflow_provider_layout.runners.shares import Shares, share_by_partition, share_files, share_groups
 from airflow_provider_layout.runners.shuffles import rewrite_in_shares, spark_may_do
 from airflow_provider_layout.stores.base import Store
@@ -155,13 +154,10 @@ class LocalRunner(Runner):
         with self._tasks(str(table.format), locations) as tasks:
             count = partial(tasks.count_buckets, keys=keys, num_buckets=spec.num_buckets)
             # The files' sizes are not known, so the first ones show what each takes. One may also pay for imports.
-            found, seconds = [], []
-            for location in locations[:2]:
-                start = time.thread_time()
-                found += count([location])
-                seconds.append(time.thread_time() - start)
-            if rest := locations[2:]:
-                found += self._run(count, share_files(rest, self.parallelism, 1), len(rest) * min(seconds))
+            first = self._run(partial(timed, count), share_files(locations[:2], 1), 0)
+            found, rest = [rows for rows, _ in first], locations[2:]
+            seconds = len(rest) * min(seconds for _, seconds in first)
+            found += self._run(count, share_files(rest, self.parallelism, 1), seconds)
         return dict(zip(locations, found, strict=True))
 
     def _buckets_of_sound_files(

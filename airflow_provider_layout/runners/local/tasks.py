@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -10,6 +11,7 @@ from airflow_provider_layout.formats.registry import open_arrow_format, open_arr
 from airflow_provider_layout.model.rewriting import ArrowAccess, FileGroup, Footer, RewriteResult
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 
 def with_fetched(contents: Mapping[str, bytes], task: Callable[[], T]) -> T:
@@ -20,6 +22,15 @@ def with_fetched(contents: Mapping[str, bytes], task: Callable[[], T]) -> T:
 
     with serving(contents):
         return task()
+
+
+def timed(task: Callable[[list[T]], list[R]], items: Sequence[T]) -> list[tuple[R, float]]:
+    """Each item's result, and the processor time that it took."""
+    results = []
+    for item in items:
+        start = time.thread_time()
+        results.append((task([item])[0], time.thread_time() - start))
+    return results
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ Every step works from what the table holds, so recovery is the same steps again.
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from functools import partial
 from itertools import islice
@@ -67,6 +67,8 @@ class BucketChange:
         self._passes: list[Pass] = []
         self._survey: Survey | None = None
         """The last pass's."""
+        self._verified = Spool[Swap]()
+        """Inverses whose files this attempt has found sound."""
         self.transition = transition
         self.inverses: Iterable[Swap] = ()
         """For a restore, the swaps that bring old files back."""
@@ -121,7 +123,7 @@ class BucketChange:
         if self._unfinished:
             return  # The spec is gone already, and what is done here before Spark is needed stays done.
         warnings = [*self._transaction.warnings]
-        inverses = self._invert()
+        inverses = self._verified = self._invert()
         self._transaction.warnings[:] = warnings  # The inversion that counts gives its own.
 
         def staying(listing: Listing) -> Listing:
@@ -219,7 +221,15 @@ class BucketChange:
         partitions = [found for found in self._target.partitions(unregistered=True) if found.location in swaps]
         listings = self._target.each_listing(partitions)
         planned = (undoing.invert_files(earlier, at, swaps.get(at.partition.location)) for at in listings)
-        for plan in verified(transaction, earlier, (found for found in planned if isinstance(found, Swap))):
+
+        def unverified() -> Iterator[Swap]:
+            for inverse in (found for found in planned if isinstance(found, Swap)):
+                if any(known.incoming == inverse.incoming for known in self._verified.get(inverse.directory)):
+                    inverses.add(inverse.directory, [inverse])
+                else:
+                    yield inverse
+
+        for plan in verified(transaction, earlier, unverified()):
             transaction.warnings += [
                 f"{n.name} does not get its old files back: {n.reason}." for n in plan.notes.refused
             ]
