@@ -10,36 +10,34 @@ from importlib.metadata import version
 from pathlib import Path
 
 from dev.benchmarks import (
-    compaction,
     harness,
     local_limit,
     poke,
     policy,
     policy_run,
-    rebucket,
     repair,
     scale,
-    stores,
+    suite,
     task,
     warehouse,
+    works,
 )
+from dev.benchmarks.doors import DOORS
 
-IN_SHARED_SPARK = {
-    "small": compaction.small,
-    "medium": compaction.medium,
-    "bucketed": compaction.bucketed,
-    "orc": compaction.orc,
-    "rebucket": rebucket.measure,
-    "scale": scale.compaction,
-    "rebucket-scale": scale.rebucketing,
-    "warehouse": warehouse.measure,
+GROUPS = {
+    "speed": list(works.WORKS),
+    "main": [work.name for work in works.MAIN],
+    "stores": [work.name for work in works.ON_STORES],
+    "shapes": [work.name for work in works.OTHER_SHAPES],
+    "growth": suite.GROWTH,
+    "warm": suite.WARM,
 }
+IN_SHARED_SPARK = {"scale": scale.compaction, "rebucket-scale": scale.rebucketing, "warehouse": warehouse.measure}
 # Each of these starts a JVM or a server of its own.
 ON_THEIR_OWN = {
     "repair": repair.measure,
-    "growth": lambda workspace, repeats: repair.measure(workspace, repeats, growth=True),
+    "repair-growth": lambda workspace, repeats: repair.measure(workspace, repeats, growth=True),
     "poke": lambda workspace, _: poke.measure(workspace),
-    "stores": stores.measure,
     "task": task.measure,
     "policy-run": lambda workspace, _: policy_run.measure(workspace),
     "local-limit": lambda workspace, _: local_limit.measure(workspace),
@@ -47,37 +45,61 @@ ON_THEIR_OWN = {
     # Imported late, since Airflow would take over the logging of every other benchmark.
     "page": lambda workspace, repeats: import_module("dev.benchmarks.page").measure(workspace, repeats),
 }
+KNOWN = [*suite.NAMES, *IN_SHARED_SPARK, *ON_THEIR_OWN]
 
 
 def main():
-    known = [*IN_SHARED_SPARK, *ON_THEIR_OWN]
-    parser = argparse.ArgumentParser(prog="make bench ARGS=…", description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"any of {', '.join(known)}; all by default")
-    parser.add_argument("--repeats", type=int, default=3)
-    arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(known):
-        parser.error(f"there is no benchmark {unknown.pop()}")
+    options = _parse()
     versions = ", ".join(f"{name} {version(name)}" for name in ("pyspark", "pyarrow", "duckdb", "deltalake"))
-    print(f"{harness.CORES} cores, {platform.machine()}; {versions}; medians of {arguments.repeats}", flush=True)
-    names = arguments.names or known
-    shared = [name for name in names if name in IN_SHARED_SPARK]
-    for together in filter(None, [shared, *([name] for name in names if name in ON_THEIR_OWN)]):
-        if len(together) == len(names):
-            _run(together, arguments.repeats)
-        else:  # PySpark keeps its first JVM for as long as the process lives.
-            command = [sys.executable, "-m", "dev.benchmarks", *together, f"--repeats={arguments.repeats}"]
-            subprocess.run(command, check=True)
+    print(f"{harness.CORES} cores, {platform.machine()}; {versions}; medians of {options.repeats}", flush=True)
+    first, shared = ([name for name in options.names if name in kind] for kind in (suite.NAMES, IN_SHARED_SPARK))
+    first, *others = filter(None, [first, shared, *([name] for name in options.names if name in ON_THEIR_OWN)])
+    failed = _run(first, options)
+    for names in others:  # PySpark keeps its first JVM for as long as the process lives.
+        command = [sys.executable, "-m", "dev.benchmarks", *names, f"--repeats={options.repeats}"]
+        failed += names if subprocess.run(command).returncode else []
+    if failed:
+        raise SystemExit(f"Failed: {', '.join(failed)}")
 
 
-def _run(names, repeats):
+def _parse():
+    parser = argparse.ArgumentParser(prog="make bench ARGS=…", description=__doc__)
+    names = f"any of {', '.join(KNOWN)}; or the groups {', '.join(GROUPS)}; all by default"
+    parser.add_argument("names", nargs="*", help=names)
+    parser.add_argument("--repeats", type=int, default=3)
+    group = parser.add_argument_group("for speed, growth and warm")
+    group.add_argument("--data", type=Path, metavar="DIR", help="keep the generated tables here, and use them again")
+    group.add_argument("--scale", type=float, default=1, help="use this share of each table, and keep no results")
+    group = parser.add_argument_group("for speed")
+    group.add_argument(
+        "--door",
+        dest="doors",
+        action="append",
+        choices=DOORS,
+        help="repeat for more; by default all for main, and else the command",
+    )
+    group.add_argument("--known-peers", action="store_true", help="take the peers' seconds from the last results")
+    group.add_argument("--results", type=Path, metavar="DIR", help="where speed.json and speed.svg go: docs/images")
+    options = parser.parse_args()
+    options.names = list(dict.fromkeys(each for name in options.names or KNOWN for each in GROUPS.get(name, [name])))
+    if unknown := set(options.names) - set(KNOWN):
+        parser.error(f"there is no benchmark {unknown.pop()}")
+    return options
+
+
+def _run(names, options):
+    """The names of those that failed."""
     with tempfile.TemporaryDirectory() as directory:
         workspace = Path(directory)
+        if names[0] in suite.NAMES:
+            return suite.run(workspace, names, options)
         if names[0] in ON_THEIR_OWN:
-            ON_THEIR_OWN[names[0]](workspace, repeats)
-            return
-        with harness.local_spark(workspace) as spark:
-            for name in names:
-                IN_SHARED_SPARK[name](spark, workspace, repeats)
+            ON_THEIR_OWN[names[0]](workspace, options.repeats)
+        else:
+            with harness.local_spark(workspace) as spark:
+                for name in names:
+                    IN_SHARED_SPARK[name](spark, workspace, options.repeats)
+    return []
 
 
 if __name__ == "__main__":

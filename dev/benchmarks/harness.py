@@ -33,6 +33,8 @@ def spark_settings(workspace):
         # What a careful user would set for the peers: no job to list local files, no 200 tasks on a few cores.
         "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",
         "spark.sql.shuffle.partitions": str(4 * CORES),
+        # For the checksums of rows.
+        "spark.sql.legacy.allowHashOnMapType": "true",
     }
 
 
@@ -69,12 +71,6 @@ def events(spark, rows, tasks):
     )
 
 
-def bucketed_events(spark, table):
-    """640 files in 16 sorted buckets, 4M rows."""
-    writer = events(spark, 4_000_000, 40).write.bucketBy(16, "user_id").sortBy("user_id")
-    writer.option("path", str(table.root)).saveAsTable(table.name)
-
-
 @dataclass
 class Table:
     """A table whose files can be put back as they were, by hard links."""
@@ -83,12 +79,12 @@ class Table:
     root: Path
 
     def save(self):
-        shutil.copytree(self.root, self.root.with_suffix(".saved"), copy_function=os.link)
+        link_tree(self.root, self.root.with_suffix(".saved"))
 
     def reset(self):
         for directory in (self.root, self.root.parent / "_layout"):
             shutil.rmtree(directory, ignore_errors=True)
-        shutil.copytree(self.root.with_suffix(".saved"), self.root, copy_function=os.link)
+        link_tree(self.root.with_suffix(".saved"), self.root)
 
 
 @dataclass
@@ -139,8 +135,19 @@ def timed(call):
     return time.perf_counter() - started
 
 
-def parquet_files(directory):
-    return [path for path in Path(directory).rglob("*.parquet") if "_delta_log" not in path.parts]
+def data_files(directory):
+    """Those that Spark would read."""
+    files = []
+    for parent, directories, names in os.walk(directory):
+        directories[:] = [name for name in directories if name[0] not in "._"]
+        files += [Path(parent, name) for name in names if name[0] not in "._"]
+    return files
+
+
+def link_tree(source, target, *, without=()):
+    """A copy that is made of hard links."""
+    shutil.copytree(source, target, copy_function=os.link, ignore=shutil.ignore_patterns(*without))
+    return target
 
 
 def print_table(title, header, rows):

@@ -44,17 +44,19 @@ def session(directory, settings):
 class Peer:
     """An Iceberg table with the benchmark's rows in as many files, and the same codec and target size."""
 
-    def __init__(self, sql, source, *, bucketed):
-        self._sql, self._bucketed = sql, bucketed
+    def __init__(self, sql, source, shape):
+        buckets = shape.buckets
+        self._sql, self._bucketed = sql, bool(buckets)
+        partitioning = f"bucket({buckets}, user_id)" if buckets else "p"
         sql(f"DROP TABLE IF EXISTS {_TABLE} PURGE")
         sql(
-            f"CREATE TABLE {_TABLE} USING iceberg PARTITIONED BY ({'bucket(16, user_id)' if bucketed else 'p'})"
+            f"CREATE TABLE {_TABLE} USING iceberg PARTITIONED BY ({partitioning})"
             " TBLPROPERTIES ('write.parquet.compression-codec' = 'snappy', 'write.distribution-mode' = 'none',"
             f" 'write.target-file-size-bytes' = '{256 * 2**20}') AS SELECT * FROM parquet.`{source}` LIMIT 0"
         )
-        if bucketed:  # Its buckets have another hash, so 40 tasks write them anew.
+        if buckets:  # Its buckets have another hash, so they are written anew.
             sql(f"ALTER TABLE {_TABLE} WRITE LOCALLY ORDERED BY user_id")
-            sql(f"INSERT INTO {_TABLE} SELECT /*+ REPARTITION(40) */ * FROM parquet.`{source}`")
+            sql(f"INSERT INTO {_TABLE} SELECT /*+ REPARTITION({shape.files // buckets}) */ * FROM parquet.`{source}`")
         else:
             sql(f"CALL lake.system.add_files('{_TABLE}', '`parquet`.`{source}`')")
         [[self._snapshot]] = sql(f"SELECT snapshot_id FROM {_TABLE}.refs")
@@ -67,9 +69,11 @@ class Peer:
         self._sql(f"CALL lake.system.rewrite_data_files('{_TABLE}', '{'sort' if self._bucketed else 'binpack'}')")
 
     def link_into(self, directory):
-        directory.mkdir()
         for number, file in enumerate(self._files()):
-            os.link(file.removeprefix("file:"), directory / f"{number}.parquet")
+            file = Path(file.removeprefix("file:"))
+            partition = Path(directory, "" if self._bucketed else file.parent.name)
+            partition.mkdir(parents=True, exist_ok=True)
+            os.link(file, partition / f"{number}.parquet")
         return directory
 
     def _files(self):

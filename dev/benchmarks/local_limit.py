@@ -7,7 +7,7 @@ import statistics
 from dataclasses import dataclass
 
 from dev.benchmarks.deployment import deployment
-from dev.benchmarks.harness import CORES, Contender, Table, events, expect, parquet_files, print_table, take_turn
+from dev.benchmarks.harness import CORES, Contender, Table, data_files, events, expect, print_table, take_turn
 
 CLUSTERS = (4, 16)
 """How many times this machine's cores."""
@@ -93,7 +93,7 @@ def _build(site, table, rows_per_file, megabytes):
     """One partition for each core, of links to a few distinct files. Returns its bytes."""
     source, rows = site.workspace / f"files-of-{rows_per_file}", events(site.spark, _DISTINCT_ROWS, 1)
     rows.write.mode("ignore").option("maxRecordsPerFile", rows_per_file).parquet(str(source))
-    size, files = 0, itertools.cycle(parquet_files(source))
+    size, files = 0, itertools.cycle(data_files(source))
     for number in itertools.count():
         if size >= megabytes * MB:
             break

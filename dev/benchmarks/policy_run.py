@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from airflow_provider_layout.submission.job import PROGRESS
 from dev.benchmarks import warehouse
 from dev.benchmarks.deployment import contents, deployment
-from dev.benchmarks.harness import Table, expect, parquet_files, print_table, timed
+from dev.benchmarks.harness import Table, data_files, expect, print_table, timed
 
 TABLES = 300
 AT_ONCE = 4
@@ -26,7 +26,7 @@ def measure(workspace):
         _, *digest = site.contents(sample[0].name)  # They all hold the same rows.
 
         def check(tables):
-            files = sum(len(parquet_files(table.root)) for table in tables)
+            files = sum(len(data_files(table.root)) for table in tables)
             expect("Files", files, len(tables) * warehouse.PARTITIONS)
             rows = site.spark.read.option("recursiveFileLookup", True).parquet(*(str(table.root) for table in tables))
             rows = rows.selectExpr("*", "int(regexp_extract(_metadata.file_path, '/p=([0-9]+)/'))")

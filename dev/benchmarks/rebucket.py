@@ -1,43 +1,34 @@
-"""Rebucketing against Spark's `repartition`, `bucketBy` and `sortBy`, and what it does for a join."""
+"""Rebucketing in a warm Spark against its `repartition`, `bucketBy` and `sortBy`, and what it does for a join."""
 
-import shutil
 import statistics
 
 from airflow_provider_layout import Layout
-from dev.benchmarks.harness import Contender, Table, bucketed_events, print_table, race, timed, warm_workers
+from dev.benchmarks.harness import Contender, print_table, race, timed
+from dev.benchmarks.shapes import BUCKET_KEY
+from dev.benchmarks.warm import Turn
 
 COUNTS = (8, 32, 24, 25)  # The last shares no factor with 16, so only a shuffle will do.
 
 
-def measure(spark, workspace, repeats):
-    table, out = Table("events", workspace / "rebucket/events"), workspace / "rebucket/out"
-    bucketed_events(spark, table)
-    table.save()
-    definition = spark.sql(f"SHOW CREATE TABLE {table.name}").first()[0]
-    reports = {}
-
-    def prepare():
-        spark.sql(f"DROP TABLE {table.name}")
-        spark.sql("DROP TABLE IF EXISTS rewritten")
-        shutil.rmtree(out, ignore_errors=True)
-        table.reset()
-        spark.sql(definition)
+def measure(site, disk, inputs, repeats):
+    spark, turn, reports = site.spark, Turn(site, disk, inputs), {}
 
     def pair(count):
         def ours():
-            reports[count] = Layout(spark).rebucket(table.name, num_buckets=count, reader_cache_ttl=0)
+            reports[count] = Layout(spark).rebucket(turn.table, num_buckets=count)
 
         def sparks():
-            rows = spark.read.parquet(str(table.root)).repartition(count, "user_id")
-            rows.write.bucketBy(count, "user_id").sortBy("user_id").option("path", str(out)).saveAsTable("rewritten")
+            inputs.write_buckets(inputs.read(turn.location).repartition(count, BUCKET_KEY), count, turn.out)
 
-        warm = Contender("ours", ours, lambda: (prepare(), warm_workers(spark, out.with_name("tiny"))))
-        return warm, Contender("Spark", sparks, prepare)
+        return (
+            Contender("ours", ours, turn.prepare_provider, lambda: inputs.check("the provider", turn.location, count)),
+            Contender("Spark", sparks, turn.prepare, lambda: inputs.check("Spark", turn.out, count)),
+        )
 
     pairs = [pair(count) for count in COUNTS]
     race([contender for both in pairs for contender in both], repeats)
     print_table(
-        "Rebucketing 640 files in 16 sorted buckets, 4M rows",
+        f"Rebucketing {inputs.shape.files} files in {inputs.shape.buckets} sorted buckets, in a warm Spark",
         ["To", "Way", "Seconds", "Spark's seconds", "Against Spark", "MB written"],
         [
             [
@@ -52,13 +43,14 @@ def measure(spark, workspace, repeats):
         ],
     )
 
-    prepare()
+    turn.prepare()
     users = spark.range(0, 1_000_000).selectExpr("id AS user_id", "md5(string(id)) AS name").repartition(24, "user_id")
     users.write.bucketBy(24, "user_id").sortBy("user_id").saveAsTable("users")
-    before = _join(spark, table.name, repeats)
-    Layout(spark).rebucket(table.name, like="users", reader_cache_ttl=0)
-    rows = [["16 and 24 buckets", *before], ["24 and 24 buckets", *_join(spark, table.name, repeats)]]
+    before = _join(spark, turn.table, repeats)
+    Layout(spark).rebucket(turn.table, like="users")
+    rows = [["16 and 24 buckets", *before], ["24 and 24 buckets", *_join(spark, turn.table, repeats)]]
     print_table("Its join with 1M users, broadcast off", ["", "Seconds", "Shuffled MB"], rows)
+    turn.close()
 
 
 def _join(spark, table, repeats):

@@ -14,7 +14,7 @@ from airflow_provider_layout.engines.context import Context
 from airflow_provider_layout.engines.spark import SparkEngine
 from airflow_provider_layout.model.requests import Settings
 from airflow_provider_layout.tables.plain.table import PlainTable
-from dev.benchmarks.harness import Table, events, parquet_files, print_table, timed, warm_workers
+from dev.benchmarks.harness import Table, data_files, events, print_table, timed, warm_workers
 
 
 def compaction(spark, workspace, repeats):
@@ -71,7 +71,7 @@ def _measure(title, spark, workspace, repeats, operation, cases):
 def _figures(spark, table, repeats, operation):
     layout, results = Layout(spark), []
     table.save()
-    files = parquet_files(table.root)
+    files = data_files(table.root)
     rows = sum(pq.read_metadata(file).num_rows for file in files)
     parameters = Metastore(spark).table_parameters("default", table.name)
 
@@ -91,7 +91,7 @@ def _figures(spark, table, repeats, operation):
     tracemalloc.stop()
     seconds = [run() for _ in range(repeats)]
     report, gained = results[-1]
-    as_reported = report.change_id and len(files) + gained == len(parquet_files(table.root))
+    as_reported = report.change_id and len(files) + gained == len(data_files(table.root))
     if not as_reported or spark.table(table.name).count() != rows:
         raise SystemExit(f"{table.name}: rows or files are not as reported")
 

@@ -1,92 +1,114 @@
-"""What compacting one partition of 1,000 files costs on each store: requests, and time behind the fence."""
+"""Where a benchmark's tables lie. Each store hands out new locations, fills them, and counts its requests."""
 
+import contextlib
+import itertools
 import os
 import shutil
-import statistics
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from unittest import mock
 
-from airflow_provider_layout import Layout
-from dev.benchmarks.harness import events, local_spark, print_table
-from dev.servers import fetch, proxy, services
+from dev.benchmarks.deployment import deployment
+from dev.benchmarks.harness import data_files, link_tree
+from dev.servers import fetch, latency, services
 
-FILES = 1000
+S3_LATENCY = 0.02
+_UPLOADS_AT_ONCE = 16
 
 
-def measure(workspace, repeats):
-    with (
-        mock.patch.object(services, "LISTING_PAGE", 1000),  # Hadoop's default; the tests' is tiny.
-        services.hdfs(workspace / "hdfs") as hdfs,
-        services.s3(workspace / "s3") as s3,
-        proxy.relay(s3.endpoint) as relay,
-    ):
-        settings = s3.spark_conf | {
-            "spark.driver.extraClassPath": os.pathsep.join(map(str, fetch.s3a_jars())),
-            # The relay is slow, so it serves only the bucket whose requests are counted.
-            "spark.hadoop.fs.s3a.bucket.counted.endpoint": relay.endpoint,
-        }
-        with local_spark(workspace, settings) as spark:
-            source = workspace / "source"
-            events(spark, FILES * 1000, 1).write.option("maxRecordsPerFile", 1000).parquet(str(source))
-            files = list(source.glob("*.parquet"))
-            # The runs that are counted also warm up the runs that are timed.
-            _compact(spark, _on_s3(s3, files, "counted/events"))
-            table = _on_hdfs(spark, files, f"{hdfs.uri}/counted/events")
-            before = _hdfs_calls(spark)
-            _compact(spark, table)
-            counts = {"S3": relay.requests, "HDFS": _hdfs_calls(spark) - before}
-            copiers = {
-                "Local disk": lambda turn: str(shutil.copytree(source, workspace / f"lake/events{turn}")),
-                "HDFS": lambda turn: _on_hdfs(spark, files, f"{hdfs.uri}/lake/events{turn}"),
-                "S3": lambda turn: _on_s3(s3, files, f"lake/events{turn}"),
+@contextlib.contextmanager
+def deployed(workspace, names):
+    """Yields a deployment that reaches the stores of these names, and the stores by name."""
+    with contextlib.ExitStack() as stack:
+        stores, metastore_conf, spark_conf = {"disk": Disk(workspace / "lake")}, {}, {}
+        if "hdfs" in names:
+            hdfs = stack.enter_context(services.hdfs(workspace / "hdfs", listing_page=1000))  # Hadoop's default.
+            # Or Hadoop's client waits 0.4 s to close each file, for the DataNode's report.
+            spark_conf["spark.hadoop.dfs.client.block.write.locateFollowingBlock.initial.delay.ms"] = "20"
+            spark_conf["spark.hadoop.dfs.client.block.write.locateFollowingBlock.retries"] = "10"
+            spark_conf["spark.hadoop.dfs.replication"] = "1"
+        if "s3" in names:
+            s3 = stack.enter_context(services.s3(workspace / "s3"))
+            relay = stack.enter_context(latency.relay(s3.endpoint, S3_LATENCY))
+            stores["s3"], metastore_conf = S3(s3, relay), s3.spark_conf
+            spark_conf |= s3.spark_conf | {
+                "spark.hadoop.fs.s3a.endpoint": relay.endpoint,
+                "spark.driver.extraClassPath": os.pathsep.join(map(str, fetch.s3a_jars())),
             }
-            rows = [
-                [store, *_times([_compact(spark, copy(turn)) for turn in range(repeats)])]
-                for store, copy in copiers.items()
-            ]
-    print_table(f"Compacting a partition of {FILES:,} files", ["Store", "Path", "Seconds", "Fenced seconds"], rows)
-    for store, requests in counts.items():
-        kinds = [*requests.most_common(), ("All", requests.total())]
-        rows = [[kind, count, f"{count / FILES:.2f}"] for kind, count in kinds]
-        print_table(f"Its requests to {store}", ["Kind", "Requests", "For each file"], rows)
+        site = stack.enter_context(deployment(workspace, metastore_conf=metastore_conf, spark_conf=spark_conf))
+        if "hdfs" in names:
+            stores["hdfs"] = Hdfs(hdfs, site.spark)
+        yield site, stores
 
 
-def _compact(spark, table):
-    report = Layout(spark).compact(table)
-    assert (report.files_before, report.files_after) == (FILES, 1)
-    return report
+class _Store:
+    def __init__(self, root):
+        self._root, self._numbers = root, itertools.count()
+
+    def new_location(self):
+        """With a parent of its own, where the provider's work directory goes."""
+        return f"{self._root}/{next(self._numbers)}/events"
+
+    def place(self, directory):
+        """The location of a new copy of a local directory."""
+        location = self.new_location()
+        with ThreadPoolExecutor(_UPLOADS_AT_ONCE) as pool:
+            files = data_files(directory)
+            list(pool.map(self._upload, files, (f"{location}/{file.relative_to(directory)}" for file in files)))
+        return location
+
+    def requests(self):
+        """So far, by kind."""
+        return Counter()
+
+    def without_latency(self):
+        return contextlib.nullcontext()
 
 
-def _times(reports):
-    medians = (
-        statistics.median(getattr(report, figure) for report in reports) for figure in ("seconds", "fenced_seconds")
-    )
-    return [reports[0].rewrites[0].path, *(f"{median:.2f}" for median in medians)]
+class Disk(_Store):
+    def place(self, directory):
+        return link_tree(directory, self.new_location())
+
+    def remove(self, location):
+        shutil.rmtree(os.path.dirname(location))
 
 
-def _on_s3(s3, files, directory):
-    s3.create_bucket(directory.partition("/")[0])
-    client = s3.filesystem()
+class S3(_Store):
+    """Whatever is timed goes through the relay. Uploads and the metastore do not."""
 
-    def upload(file):
-        with client.open_output_stream(f"{directory}/{file.name}") as stream:
+    def __init__(self, server, relay):
+        super().__init__(server.create_bucket("lake"))
+        self._client, self._relay = server.filesystem(), relay
+
+    def remove(self, location):
+        self._client.delete_dir(os.path.dirname(location).removeprefix("s3a://"))
+
+    def requests(self):
+        return self._relay.requests.copy()
+
+    @contextlib.contextmanager
+    def without_latency(self):
+        self._relay.seconds = 0
+        try:
+            yield
+        finally:
+            self._relay.seconds = S3_LATENCY
+
+    def _upload(self, file, uri):
+        with self._client.open_output_stream(uri.removeprefix("s3a://")) as stream:
             stream.write(file.read_bytes())
 
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(upload, files))
-    return f"s3a://{directory}"
 
+class Hdfs(_Store):
+    def __init__(self, server, spark):
+        super().__init__(f"{server.uri}/lake")
+        self._server, self._path = server, spark._jvm.org.apache.hadoop.fs.Path
+        self._client = self._path(server.uri).getFileSystem(spark._jsc.hadoopConfiguration())
 
-def _on_hdfs(spark, files, directory):
-    path = spark._jvm.org.apache.hadoop.fs.Path
-    fs = path(directory).getFileSystem(spark._jsc.hadoopConfiguration())
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda file: fs.copyFromLocalFile(path(file.as_uri()), path(f"{directory}/{file.name}")), files))
-    return directory
+    def remove(self, location):
+        """Nothing, since the DataNode would delete the blocks while the next contender is timed."""
 
+    def requests(self):
+        return self._server.requests()
 
-def _hdfs_calls(spark):
-    """Hadoop's own count, which under a local master has the tasks' calls too."""
-    counts = spark._jvm.org.apache.hadoop.fs.FileSystem.getGlobalStorageStatistics().get("DFSOpsCountStatistics")
-    return Counter({count.getName().removeprefix("op_"): count.getValue() for count in counts.getLongStatistics()})
+    def _upload(self, file, uri):
+        self._client.copyFromLocalFile(self._path(f"file://{file}"), self._path(uri))

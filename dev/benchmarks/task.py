@@ -9,22 +9,6 @@ from dev.benchmarks.harness import Contender, Table, expect, print_table, race
 
 TARGET = "10x"
 _NO_BROADCAST = "spark.sql.autoBroadcastJoinThreshold=-1"
-# Under `dags test`, the first task pays for starting Airflow's own API, which a scheduler's tasks do not.
-_DAG = """
-import time
-from pathlib import Path
-
-from airflow.sdk import DAG, task
-
-from airflow_provider_layout import operators, sensors
-
-def note_time(context, *_):
-    with Path("times").open("a") as times:
-        print(time.perf_counter(), file=times)
-
-with DAG("one_task"):
-    task(lambda: None, task_id="first")() >> {}, task_id="timed", pre_execute=note_time, post_execute=note_time)
-"""
 
 
 def measure(workspace, repeats):
@@ -126,21 +110,17 @@ def _repairs(site):
 
 def _in_airflow(site, table):
     """Each in a new Airflow process, so that it pays for its imports, its connections and its records."""
-    compact, once = f"operators.CompactTableOperator(table='{table.name}'", "timeout=0, deferrable=False, mode='poke'"
-    join = f"tables=['orders', 'customers'], join_keys='id', join_conf={dict([_NO_BROADCAST.split('=')])}"
-    calls = {
-        "`CompactTableOperator` on 40 small files": compact,
-        "`CompactTableOperator` with nothing to do": compact,
-        "`PartitionReadySensor`": f"sensors.PartitionReadySensor(table='{table.name}', partitions=['p=1'], {once}",
-        "`CoPartitioningSensor`": f"sensors.CoPartitioningSensor({join}, {once}",
+    compact, once = {"table": table.name}, {"timeout": 0, "deferrable": False, "mode": "poke"}
+    join = {"tables": ["orders", "customers"], "join_keys": "id", "join_conf": dict([_NO_BROADCAST.split("=")])}
+    tasks = {
+        "`CompactTableOperator` on 40 small files": ("operators.CompactTableOperator", compact),
+        "`CompactTableOperator` with nothing to do": ("operators.CompactTableOperator", compact),
+        "`PartitionReadySensor`": ("sensors.PartitionReadySensor", compact | once | {"partitions": ["p=1"]}),
+        "`CoPartitioningSensor`": ("sensors.CoPartitioningSensor", join | once),
     }
-    site.run("airflow", "db", "migrate")
     table.reset()
-    rows = []
-    for name, call in calls.items():
-        (site.dags / "one_task.py").write_text(_DAG.format(call))
-        site.run("airflow", "dags", "test", "one_task", AIRFLOW__LAYOUT__ENGINE="local")
-        *_, start, end = map(float, (site.workspace / "times").read_text().split())
-        rows.append([name, f"{end - start:.2f}"])
+    rows = [
+        [name, f"{site.time_task(*task, AIRFLOW__LAYOUT__ENGINE='local').seconds:.2f}"] for name, task in tasks.items()
+    ]
     expect("Files after the operator", site.contents(table.name)[0], 2)
     return rows

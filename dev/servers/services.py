@@ -1,9 +1,12 @@
 """Each service is a context manager that starts on free ports of 127.0.0.1, with its data and log in a directory."""
 
 import contextlib
+import http.client
 import json
 import os
 import secrets
+import time
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,22 +15,42 @@ from dev.servers.processes import HOST, free_port, java, listens, running
 
 LISTING_PAGE = 5
 """How many entries the NameNode lists in one answer."""
+_METRICS_SECONDS = 1
+_CALLS_OF_DATANODES = ("SendHeartbeat", "BlockReport", "BlockReceivedAndDeleted", "CacheReport")
 
 
 @dataclass(frozen=True)
 class Hdfs:
     uri: str
+    http_port: int
+
+    def requests(self):
+        """How often clients have made each call to the NameNode, and have read or written a block."""
+        time.sleep(2 * _METRICS_SECONDS)
+        with contextlib.closing(http.client.HTTPConnection(HOST, self.http_port, timeout=60)) as server:
+            server.request("GET", "/jmx?qry=Hadoop:*")
+            beans = json.load(server.getresponse())["beans"]
+        counts = Counter()
+        for bean in beans:
+            calls = {name.removesuffix("NumOps"): count for name, count in bean.items() if name.endswith("NumOps")}
+            if "service=NameNode,name=RpcDetailedActivity" in bean["name"]:
+                counts.update({name: count for name, count in calls.items() if name not in _CALLS_OF_DATANODES})
+            elif "name=DataNodeActivity" in bean["name"]:
+                counts.update({name: calls[name] for name in ("ReadBlockOp", "WriteBlockOp", "BlockChecksumOp")})
+        return counts
 
 
 @contextlib.contextmanager
-def hdfs(directory, datanodes=1):
+def hdfs(directory, datanodes=1, listing_page=LISTING_PAGE):
     """One NameNode, and its DataNodes in the same process. The current user is the superuser."""
-    directory, port = Path(directory), free_port()
-    details = directory / "details.json"
+    directory, port, http_port = Path(directory), free_port(), free_port()
+    details, conf = directory / "details.json", directory.resolve() / "metrics"
+    conf.mkdir(parents=True, exist_ok=True)
+    (conf / "hadoop-metrics2.properties").write_text(f"*.period={_METRICS_SECONDS}\n")
     options = {
         "dfs.permissions.enabled": "true",
         "dfs.namenode.acls.enabled": "true",
-        "dfs.ls.limit": LISTING_PAGE,
+        "dfs.ls.limit": listing_page,
         "dfs.replication": 1,
         "dfs.datanode.hostname": HOST,
         "dfs.namenode.edits.noeditlogchannelflush": "true",
@@ -35,16 +58,16 @@ def hdfs(directory, datanodes=1):
         "dfs.namenode.file.close.num-committed-allowed": 1,
     }
     command = [
-        *java("512m", fetch.mini_cluster_jars()),
+        *java("512m", [conf, *fetch.mini_cluster_jars()]),
         f"-Dtest.build.data={directory / 'data'}",
         "org.apache.hadoop.test.MiniDFSClusterManager",
-        *("-format", "-nnport", port, "-datanodes", datanodes, "-writeDetails", details),
+        *("-format", "-nnport", port, "-httpport", http_port, "-datanodes", datanodes, "-writeDetails", details),
         *(word for name, value in options.items() for word in ("-D", f"{name}={value}")),
     ]
     details.unlink(missing_ok=True)
     with running("hdfs", command, directory) as server:
         server.wait_until(details.exists)
-        yield Hdfs(f"hdfs://{HOST}:{port}")
+        yield Hdfs(f"hdfs://{HOST}:{port}", http_port)
 
 
 @dataclass(frozen=True)

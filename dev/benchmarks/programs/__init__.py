@@ -1,0 +1,1 @@
+"""Programs that run as processes of their own. Each imports only what its work needs."""
