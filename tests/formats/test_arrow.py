@@ -37,13 +37,14 @@ def merge(directory, **options):
 
 
 def output(result):
+    assert not isinstance(result, NotRewritten), result.reason
     (only,) = result.outputs
     return only.location.removeprefix("file:")
 
 
-@pytest.fixture(params=["kept", "read again"])
+@pytest.fixture(params=["kept", "digested"])
 def directory(request, tmp_path, monkeypatch):
-    if request.param == "read again":
+    if request.param == "digested":
         monkeypatch.setattr(verification, "KEEP_BYTES", 0)
     for index in range(2):
         rows = pa.table({"n": [index, None], "x": [0.0, float("nan")], "l": [[1.0, None], []]})

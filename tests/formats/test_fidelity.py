@@ -285,7 +285,8 @@ def test_filters_find_in_copied_pages_what_they_found_before(spark, layout, tmp_
         "wide": "cast(xxhash64(id) AS decimal(30, 2))",
         "x": "if(id = 50000, double('NaN'), rand(1))",
         "few": "string(id % 5)",
-        "nested": "array(id, NULL)",
+        "nested": "if(id % 3 = 0, array(), array(xxhash64(id), NULL, xxhash64(-id)))",
+        "pair": "if(id % 4 = 0, NULL, named_struct('n', xxhash64(id, 1), 'kind', string(id % 3)))",
     }
     # Files of several pages, of one page, and of so few rows that they get a dictionary.
     for start, end in itertools.pairwise([0, 45_000, 90_000, 100_000, 110_000]):
@@ -294,7 +295,9 @@ def test_filters_find_in_copied_pages_what_they_found_before(spark, layout, tmp_
     frame.limit(1).crossJoin(spark.range(9).select()).coalesce(1).write.mode("append").parquet(str(root))
     filters = ["true", "id = 19999", "id BETWEEN 44990 AND 65010", "id >= 100000", "sparse IS NULL", "sparse < 0"]
     filters += ["text > 'z'", "text LIKE 'a9000%'", "wide < -9000000000000000000", "x > 2", "few = '1' AND id > 89990"]
-    before, olds = selections(spark, root, *filters), {name: [] for name in list(columns)[:5]}
+    filters += ["pair.n > 9000000000000000000", "pair.n IS NULL AND id < 50", "pair.kind = '2' AND id = 65003"]
+    before = selections(spark, root, *filters)
+    olds = {name: [] for name in (*list(columns)[:5], "nested.list.element", "pair.n")}
     for name, old in itertools.product(olds, data_files(root)):
         olds[name] += chunks(old, name)
 
@@ -310,6 +313,20 @@ def test_filters_find_in_copied_pages_what_they_found_before(spark, layout, tmp_
         scan._jdf.queryExecution().executedPlan().collectLeaves().head().metrics().apply("numOutputRows").value()
         == 20_000
     )
+
+
+def test_filters_find_in_appended_row_groups_what_they_found_before(spark, layout, tmp_path):
+    columns = "id", "md5(string(id)) AS a", "md5(string(-id)) AS b", "string(id % 5) AS few", "array(id, NULL) AS list"
+    rows = spark.range(0, 170_000, 1, 2).selectExpr(*columns, "if(id = 90000, double('NaN'), rand(1)) AS x")
+    rows.write.parquet(str(root := tmp_path / "t"))
+    filters = "true", "id = 105000", "id BETWEEN 84990 AND 85010", "few = '1' AND a > 'fff'", "x > 2"
+    before, olds = selections(spark, root, *filters), {next(chunks(old, "few")) for old in data_files(root)}
+
+    layout.compact(str(root))
+
+    (file,) = data_files(root)
+    assert (selections(spark, root, *filters), len(before)) == (before, len(filters))
+    assert set(chunks(file, "few")) == olds
 
 
 def test_a_variant_stays_a_variant(spark, layout, tmp_path):

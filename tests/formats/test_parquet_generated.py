@@ -9,11 +9,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from airflow_provider_layout.formats.arrow import verification
 from airflow_provider_layout.formats.parquet.arrow.footers import read_footers
 from airflow_provider_layout.formats.parquet.arrow.splice import selection
 from tests.formats.generated import exact_rows, seeds
 from tests.formats.parquet_writers import WITH_JAVA, WITHOUT_JAVA
+from tests.formats.test_appending import append_all_row_groups
 from tests.formats.test_arrow import merge, output
+from tests.formats.test_labels import number_all_labels
 from tests.formats.test_parquet_features import features
 from tests.formats.test_splice import flip, write_files
 
@@ -43,6 +46,12 @@ def test_the_fast_path_changes_no_value_and_adds_no_feature(tmp_path, monkeypatc
     if rng.random() < 0.5:  # Copies pages however small they are.
         for name, value in {"MIN_ROWS": 1, "MIN_PAGE_BYTES": 1, "MIN_COPIED": 0, "MAX_GROWTH": 1000}.items():
             monkeypatch.setattr(selection, name, value)
+    if seed % 2:
+        number_all_labels(monkeypatch)
+    if seed % 3 == 0:
+        append_all_row_groups(monkeypatch)
+    if seed % 4 < 2:
+        monkeypatch.setattr(verification, "KEEP_BYTES", 0)
     olds = sorted(tmp_path.iterdir())
     footers = list(read_footers([(f"file:{old}", old.stat().st_size) for old in olds], ()))
     for old, footer in zip(olds, footers, strict=True):

@@ -85,6 +85,7 @@ KINDS = {
     "few": (pa.string(), lambda rng: rng.choice("abc")),
     "list": (pa.list_(pa.int64()), lambda rng: [rng.randrange(10**9) for _ in range(rng.randrange(3))]),
     "struct": (pa.struct({"a": pa.int64(), "b": pa.string()}), lambda rng: {"a": rng.randrange(10**9), "b": None}),
+    "map": (pa.map_(pa.string(), pa.float64()), lambda rng: [(key, rng.random()) for key in "ab"[: rng.randrange(3)]]),
 }
 
 
@@ -95,7 +96,7 @@ def write_random_files(directory, rng):
     options = COPYABLE | {
         "compression": rng.choice(["none", "snappy", "gzip", "zstd", "lz4"]),
         "use_deprecated_int96_timestamps": rng.random() < 0.5,
-        "use_dictionary": ["few"],
+        "use_dictionary": ["few", "struct.b"],
         "data_page_size": 1,
     }
     start = 0
@@ -123,6 +124,11 @@ def require_true_indexes(file):
             ends = [page[1][1] + page[2][1] for page in pages]
             assert [page[1][1] for page in pages] == [chunk.data_page_offset, *ends[:-1]]
             assert ends[-1] == (chunk.dictionary_page_offset or chunk.data_page_offset) + chunk.total_compressed_size
+            if parquet.schema.column(index).max_repetition_level:
+                levels = [thrift.loads(data[page[1][1] :])[5][1][1][1] for page in pages]
+                lists = table[chunk.path_in_schema.partition(".")[0]].to_pylist()
+                before = [sum(max(len(each or ()), 1) for each in lists[: page[3][1]]) for page in pages]
+                assert before == [sum(levels[:end]) for end in range(len(levels))]
             if chunk.path_in_schema not in table.schema.names or chunk.physical_type == "INT96":
                 continue
             values, statistics = table[chunk.path_in_schema], chunk.statistics
@@ -160,7 +166,7 @@ def test_a_spliced_file_has_the_same_rows_and_true_statistics(tmp_path, eager, m
     assert pq.read_schema(file) == pq.read_schema(olds[0])
     assert b"".join(chunks(file, "id")).startswith(next(chunks(olds[0], "id")))
     require_true_indexes(file)
-    for name in sorted(set(names) - {"list", "struct"}):
+    for name in sorted(set(names) - {"list", "struct", "map"}):
         ((value,),) = duckdb.sql(
             f"""SELECT "{name}" FROM read_parquet('{file}') OFFSET {rng.randrange(200)} LIMIT 1"""
         ).fetchall()
@@ -212,6 +218,22 @@ def test_pages_that_are_small_or_not_plainly_safe_are_decoded(tmp_path, options)
     file = output(merge(tmp_path))
 
     assert (copied(tmp_path, file), pq.read_table(file)) == (set(), pq.read_table(olds))
+
+
+def test_plain_columns_inside_nested_ones_are_copied_and_their_neighbours_decoded(tmp_path):
+    rng = random.Random(0)
+    kinds = {"items": pa.list_(pa.struct({"id": pa.int64(), "kind": pa.string()})), "map": KINDS["map"][0]}
+    for number in range(2):
+        items = [[(rng.getrandbits(63), rng.choice("abc"))] * (row % 2) or None for row in range(30_000)]
+        rows = pa.table({"items": items, "map": [KINDS["map"][1](rng) for _ in items]}, pa.schema(kinds))
+        few = {"use_dictionary": ["items.list.element.kind", "map.key_value.key"]}
+        pq.write_table(rows, tmp_path / f"{number}.parquet", **COPYABLE | few)
+
+    file = output(merge(tmp_path))
+
+    assert copied(tmp_path, file) == {"items.list.element.id", "map.key_value.value"}
+    assert pq.read_table(file) == pq.read_table(sorted(tmp_path.glob("*.parquet")))
+    require_true_indexes(file)
 
 
 def test_a_column_that_would_compress_better_is_compressed_again(tmp_path):

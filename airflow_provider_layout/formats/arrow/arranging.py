@@ -21,7 +21,7 @@ Labelled = tuple[tuple[int | None, int], Any]
 def arranged(
     pieces: Iterable[Any], schema: Any, group: FileGroup, keys: Sequence[str], times: Callable[[str], Times]
 ) -> Iterator[Labelled]:
-    """The same each time for the same pieces. `keys` are the sort columns, as the files spell them."""
+    """`keys` are the sort columns, as the files spell them."""
     if not group.distribution:
         yield (group.bucket, 0), None  # It gives a file even if there are no rows, which tells a reader the schema.
     if not (keys or group.distribution):

@@ -27,6 +27,7 @@ OLDEST_PYARROW = 18
 
 _READ_AHEAD = 16
 _BUFFER_BYTES = 2**20
+_WHOLE_FILE_BYTES, _WHOLE_REMOTE_FILE_BYTES = 2**20, 8 * 2**20
 _accesses: dict[str, ArrowAccess] = {}
 _fetched: dict[str, bytes] = {}
 
@@ -69,10 +70,41 @@ def open_input(location: str) -> Any:
     return store.open_input_file(path)
 
 
+def open_small_whole(location: str) -> Any:
+    """As `open_input`, but a small file is read whole, in one call."""
+    if _is_local(location):  # pyarrow's own way to a file takes longer than reading a small one.
+        with open(location.removeprefix("file:"), "rb", buffering=0) as stream:
+            if (size := os.fstat(stream.fileno()).st_size) <= _WHOLE_FILE_BYTES:
+                data = pa.allocate_buffer(size)
+                if stream.readinto(data) == size:
+                    return pa.BufferReader(data)
+        return open_input(location)
+    if (source := open_input(location)).size() > _WHOLE_REMOTE_FILE_BYTES:
+        return source
+    with source:
+        return pa.BufferReader(source.read_buffer())
+
+
+def read_end(location: str, size: int, most: int) -> bytes:
+    """Up to `most` of the last bytes of a file, or of its first `size` bytes if it has more."""
+    if _is_local(location):
+        descriptor = os.open(location.removeprefix("file:"), os.O_RDONLY)
+        try:
+            size = min(size, os.lseek(descriptor, 0, os.SEEK_END))
+            return os.pread(descriptor, min(size, most), max(size - most, 0))
+        finally:
+            os.close(descriptor)
+    with open_input(location) as source:
+        size = min(size, source.size())
+        return bytes(source.read_at(min(size, most), max(size - most, 0)))
+
+
 def read_range(source: Any, offset: int, size: int) -> memoryview:
-    """A copy in Arrow's memory, which is used again. Python's large `bytes` are each mapped afresh, page by page."""
-    data = memoryview(pa.allocate_buffer(size)).cast("B")
+    """In Arrow's memory, which is used again. Python's large `bytes` are each mapped afresh, page by page."""
     source.seek(offset)
+    if isinstance(source, pa.BufferReader) and 4 * size >= source.size():  # It keeps the whole file in memory.
+        return memoryview(source.read_buffer(size)).cast("B")
+    data = memoryview(pa.allocate_buffer(size)).cast("B")
     return data[: source.readinto(data)]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -27,40 +28,48 @@ def retyped(kind: Any, convert: Callable[[Any], Any]) -> Any:
     return convert(kind)
 
 
-def converted(array: Any, kind: Any) -> Any:
+def converted(array: Any, kind: Any, relabel: Callable[[Any], Any] | None = None) -> Any:
     """An array as a type of the same nesting. Numbers keep their bits if they keep their width.
 
+    `relabel` turns a dictionary array into numbers or back, and is called depth first.
     pyarrow's own `cast` and `view` spoil a nested array that has the null type in it.
     """
     if array.type == kind:
         return array
     if isinstance(array, pa.ExtensionArray):
-        return converted(array.storage, kind)
+        return converted(array.storage, kind, relabel)
     if pa.types.is_struct(kind):
-        children = [converted(array.field(index), field.type) for index, field in enumerate(kind)]
+        children = [converted(array.field(index), field.type, relabel) for index, field in enumerate(kind)]
         return pa.StructArray.from_arrays(
             children, fields=list(kind), mask=array.is_null() if array.null_count else None
         )
     if pa.types.is_nested(kind):
-        own, values = array.buffers()[: kind.num_buffers], converted(array.values, kind.field(0).type)
+        own, values = array.buffers()[: kind.num_buffers], converted(array.values, kind.field(0).type, relabel)
         return pa.Array.from_buffers(kind, len(array), own, array.null_count, array.offset, [values])
+    if relabel and pa.int32() in (array.type, kind) and any(map(pa.types.is_dictionary, (array.type, kind))):
+        return relabel(array)
     alike = pa.types.is_primitive(kind) and pa.types.is_primitive(array.type) and kind.bit_width == array.type.bit_width
     return array.view(kind) if alike else array.cast(kind)
 
 
-def leaves(array: Any) -> Iterator[Any]:
-    """The flat arrays that a nested one is made of. Of a slice, only its own part."""
-    kind = array.type
+def leaves(array: Any, *, present: bool = False) -> Iterator[Any]:
+    """The flat arrays that a nested one is made of. Of a slice, only its own part.
+
+    Unless only the values that are `present` are asked for, what lies under a null is left to chance.
+    """
+    kind, inner = array.type, partial(leaves, present=present)
+    if present and array.null_count:
+        array = array.drop_null()
     if isinstance(array, pa.ExtensionArray):
-        yield from leaves(array.storage)
+        yield from inner(array.storage)
     elif pa.types.is_struct(kind):
         for index in range(kind.num_fields):
-            yield from leaves(array.field(index))
+            yield from inner(array.field(index))
     elif pa.types.is_fixed_size_list(kind):
-        yield from leaves(array.values.slice(array.offset * kind.list_size, len(array) * kind.list_size))
+        yield from inner(array.values.slice(array.offset * kind.list_size, len(array) * kind.list_size))
     elif pa.types.is_nested(kind):
         start, end = (array.offsets[0].as_py(), array.offsets[-1].as_py()) if len(array) else (0, 0)
-        yield from leaves(array.values[start:end])
+        yield from inner(array.values[start:end])
     else:
         yield array
 

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 
-def numbers(column: Any, kind: Any) -> Any:
-    return np.frombuffer(column.buffers()[1], kind, len(column), column.offset * np.dtype(kind).itemsize)
+def numbers(column: Any, kind: Any, count: int | None = None) -> Any:
+    """A column's values, or its offsets, of which there is one more."""
+    return np.frombuffer(column.buffers()[1], kind, count or len(column), column.offset * np.dtype(kind).itemsize)
 
 
 def from_numpy(values: Any) -> Any:

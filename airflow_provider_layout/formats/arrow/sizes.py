@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from airflow_provider_layout.formats.arrow.nesting import flat_types, leaves
 
 _JOINED_BYTES = 2**20
+_COLUMN_BYTES = 2**15  # With this much in each, copying a batch costs more than joining saves.
 _LEVEL_BYTES = 4  # What a writer needs for any value, be it one bit or a null.
 
 
@@ -52,8 +54,13 @@ class Sizer:
 
 def join(pieces: Iterable[Any], schema: Any) -> Iterator[Any]:
     """Whatever comes next pays for each batch, so those of tiny files are joined."""
-    for table in regroup(pieces, schema, _JOINED_BYTES):
-        yield from table.combine_chunks().to_batches()
+    least = min(_COLUMN_BYTES * max(len(schema), 8), 16 * _JOINED_BYTES)
+    for is_large, run in itertools.groupby(pieces, lambda piece: piece.get_total_buffer_size() >= least):
+        if is_large:
+            yield from run
+            continue
+        for table in regroup(run, schema, max(least, _JOINED_BYTES)):
+            yield from table.combine_chunks().to_batches()
 
 
 def regroup(pieces: Iterable[Any], schema: Any, max_bytes: int) -> Iterator[Any]:

@@ -7,10 +7,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from airflow_provider_layout.formats.arrow.digests import Digest
 from airflow_provider_layout.formats.arrow.nesting import converted, retyped
 
-KEEP_BYTES = 320 * 2**20
-"""Up to this much is kept for the comparison. More is read from the inputs a second time."""
+KEEP_BYTES = 160 * 2**20
+"""What a writer holds at once anyway. Comparing rows is quicker than taking their digest twice."""
 _LARGE_ROW_BYTES = 8 * 2**20  # The writer copies such a row several times, and needs the room.
 
 
@@ -19,22 +20,33 @@ class VerificationFailed(Exception):
 
 
 class Kept:
-    """What was written, for as long as it fits in memory."""
+    """What was written: the rows for as long as they fit in memory, and else their digest."""
 
     def __init__(self) -> None:
-        self.items: list[Any] = []
+        self._pieces: list[Any] = []
         self._size = 0
-        self.overflowed = False
+        self._digest: Digest | None = None
 
-    def add(self, item: Any, size: int, rows: int) -> None:
-        if self.overflowed:
-            return
+    def add(self, piece: Any, size: int) -> None:
+        self._pieces.append(piece)
         self._size += size
-        self.items.append(item)
-        if self._size > KEEP_BYTES or size > rows * _LARGE_ROW_BYTES:
-            self.overflowed = True
-            self.items.clear()
-            pa.default_memory_pool().release_unused()
+        if self._digest or self._size > KEEP_BYTES or size > piece.num_rows * _LARGE_ROW_BYTES:
+            self._digest = self._digest or Digest()
+            for each in self._pieces:
+                self._digest.add(each)
+            self._pieces.clear()
+
+    def compare(self, written: Iterator[Any]) -> None:
+        if not self._digest:
+            compare_rows(written, iter(self._pieces))
+            return
+        found = Digest()
+        for piece in written:
+            found.add(piece)
+        if found.rows != self._digest.rows:
+            raise VerificationFailed(f"it has {found.rows:,} rows, and the old files {self._digest.rows:,}")
+        if (name := self._digest.differing_column(found)) is not None:
+            raise VerificationFailed(f"column {name} differs")
 
 
 def compare_rows(written: Iterator[Any], expected: Iterator[Any]) -> None:

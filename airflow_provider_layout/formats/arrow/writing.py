@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 from airflow_provider_layout.formats.arrow.arranging import Labelled
 from airflow_provider_layout.formats.arrow.filesystems import new_location, sync
-from airflow_provider_layout.formats.arrow.verification import Kept, VerificationFailed, compare_rows
+from airflow_provider_layout.formats.arrow.verification import Kept, VerificationFailed
 from airflow_provider_layout.model.errors import NeedsSpark, describe
 from airflow_provider_layout.model.rewriting import NotRewritten, Output
 
@@ -22,30 +23,43 @@ def write_files(
     read_back: Callable[[Sequence[str]], Iterator[Any]],
     size_of: Callable[[Any], int],
 ) -> tuple[Output, ...]:
-    """`write` a file for each run of one label. `rows` must give the same each time that it is called.
+    """`write` a file for each run of one label.
 
     `count_rows` checks the new files' footers, and gives the rows of each.
     """
     outputs, kept = [], Kept()
 
     def keep(piece: Any) -> Any:
-        kept.add(piece, size_of(piece), piece.num_rows)
+        kept.add(piece, size_of(piece))
         return piece
 
-    with ThreadPoolExecutor(1) as pool:
-        synced = []
+    with syncing() as sync_soon:
         for (bucket, _), run in itertools.groupby(rows(), key=lambda item: item[0]):
             outputs.append(Output(new_location(scratch), bucket))
             write(outputs[-1].location, map(keep, _pieces(run)))
-            synced.append(pool.submit(sync, outputs[-1].location))
+            sync_soon(outputs[-1].location)
         counts = count_rows(locations := [output.location for output in outputs])
         try:
-            compare_rows(read_back(locations), _pieces(rows()) if kept.overflowed else iter(kept.items))
+            kept.compare(read_back(locations))
         except OSError as error:
             raise VerificationFailed(str(error)) from error
-        for future in synced:
-            future.result()
     return tuple(Output(output.location, output.bucket, count) for output, count in zip(outputs, counts, strict=True))
+
+
+@contextmanager
+def syncing() -> Iterator[Callable[[str], None]]:
+    """Gives a function that has a file synced in the background, as far as it is written. All are, by the end."""
+    synced: list[tuple[str, Future[None]]] = []
+
+    def sync_soon(location: str) -> None:
+        if synced and synced[-1][0] == location and synced[-1][1].cancel():  # It has not begun, and this one will do.
+            synced.pop()
+        synced.append((location, pool.submit(sync, location)))
+
+    with ThreadPoolExecutor(1) as pool:
+        yield sync_soon
+        for _, future in synced:
+            future.result()
 
 
 def not_rewritten(error: Exception) -> NotRewritten:

@@ -36,9 +36,12 @@ class Chunk:
     FILE_OFFSET, META, OFFSET_INDEX, OFFSET_INDEX_SIZE, COLUMN_INDEX, COLUMN_INDEX_SIZE = range(2, 8)
 
 
+PAGE_INDEX = Chunk.OFFSET_INDEX, Chunk.OFFSET_INDEX_SIZE, Chunk.COLUMN_INDEX, Chunk.COLUMN_INDEX_SIZE
+
+
 class Meta:
     TYPE, ENCODINGS, PATH, CODEC, VALUES, UNCOMPRESSED_SIZE, SIZE = range(1, 8)
-    DATA_OFFSET, DICTIONARY_OFFSET, STATISTICS, BLOOM_FILTER = 9, 11, 12, 14
+    DATA_OFFSET, INDEX_OFFSET, DICTIONARY_OFFSET, STATISTICS, PAGE_COUNTS, BLOOM_FILTER = range(9, 15)
 
 
 class PageHeader:
@@ -125,18 +128,25 @@ def chunks(footer: Struct) -> list[list[Struct]]:
 
 
 @lru_cache(maxsize=1)  # A file's row groups come one after another.
-def parsed_chunks(tail: bytes) -> list[list[Struct]]:
+def parsed_footer(tail: bytes) -> Struct:
     """Not to be changed."""
-    return chunks(read_footer(tail))
+    return read_footer(tail)
+
+
+def parsed_chunks(tail: bytes) -> list[list[Struct]]:
+    return chunks(parsed_footer(tail))
 
 
 def page_locations(chunk: Struct, tail: Bytes, file_size: int) -> list[tuple[int, int, int]]:
     """Each data page's offset, size and first row. `tail` is the end of the file, from its page index or before."""
     start = value(chunk, Chunk.OFFSET_INDEX) - (file_size - len(tail))
-    index = thrift.loads(tail[start : start + value(chunk, Chunk.OFFSET_INDEX_SIZE)])
+    return read_offset_index(tail[start : start + value(chunk, Chunk.OFFSET_INDEX_SIZE)])
+
+
+def read_offset_index(data: Bytes) -> list[tuple[int, int, int]]:
     return [
         (value(page, PageLocation.OFFSET), value(page, PageLocation.SIZE), value(page, PageLocation.FIRST_ROW))
-        for page in items(index, OffsetIndex.PAGES)
+        for page in items(thrift.loads(data), OffsetIndex.PAGES)
     ]
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from airflow_provider_layout.formats.parquet import metadata as fmt
-from airflow_provider_layout.formats.parquet import thrift
 from airflow_provider_layout.formats.parquet.metadata import Element
 from airflow_provider_layout.formats.parquet.thrift import Struct
 
@@ -32,13 +31,6 @@ def walk(elements: Sequence[Struct]) -> Iterator[tuple[list[bytes], Struct]]:
 
 def columns(elements: Sequence[Struct]) -> list[tuple[list[bytes], Struct]]:
     return [(path, element) for path, element in walk(elements) if not fmt.get(element, Element.CHILDREN, 0)]
-
-
-def select(elements: Sequence[Struct], names: Sequence[str]) -> list[Struct]:
-    """The schema of some of the top-level fields."""
-    wanted = {name.encode() for name in names}
-    root = elements[0] | {Element.CHILDREN: (thrift.I32, len(names))}
-    return [root, *(element for path, element in walk(elements) if path[0] in wanted)]
 
 
 def storage(element: Struct) -> tuple[int | None, ...]:

@@ -7,7 +7,7 @@ any number of long values. So unless a row group would fit whole, its pages are 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,9 +56,10 @@ class _Profile(NamedTuple):
 
 
 class Batches:
-    """For some columns of the files of one schema."""
+    """For some columns of the files of one schema. Those that are `numbered` are not spelled out."""
 
-    def __init__(self, schema: Any, indexes: Sequence[int]) -> None:
+    def __init__(self, schema: Any, indexes: Sequence[int], numbered: Collection[int] = ()) -> None:
+        self._numbered = set(numbered)
         columns = [
             _Column(
                 index,
@@ -92,6 +93,8 @@ class Batches:
             even, uneven = (even, uneven + bounded + encoded) if column.repeated else (even + bounded, uneven + encoded)
         if uneven > UNEVEN_BYTES:
             return _measured(source, group, self._uneven, self._even_bytes)
+        if 0 < rows <= PIECE_ROWS and even + uneven <= UNEVEN_BYTES:  # That is its upper bound, and seldom near.
+            return itertools.repeat(rows)
         return itertools.repeat(max(1, min(PIECE_ROWS, rows, PIECE_BYTES * rows // max(even + uneven, 1))))
 
     def _longest(self, source: Any, chunk: Any, column: _Column) -> int | None:
@@ -99,6 +102,12 @@ class Batches:
         encodings, size = chunk.encodings, int(chunk.total_uncompressed_size)
         if not {"RLE_DICTIONARY", "PLAIN_DICTIONARY", "DELTA_BYTE_ARRAY"}.intersection(encodings):
             return 0
+        if "DELTA_BYTE_ARRAY" not in encodings:
+            if column.position in self._numbered:
+                return 0
+            if chunk.has_dictionary_page:  # The other pages are not much smaller than they are stored.
+                others = chunk.total_compressed_size - (chunk.data_page_offset - chunk.dictionary_page_offset)
+                size -= int(0.8 * others) if 0 < others < size else 0
         harmless = (UNEVEN_BYTES // (2 * len(self._uneven)) if column.repeated else PIECE_BYTES) // max(
             chunk.num_values, 1
         )

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import io
+import random
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from airflow_provider_layout.formats.arrow.filesystems import PYARROW
-from airflow_provider_layout.formats.arrow.nesting import converted, flat_types, leaves
+from airflow_provider_layout.formats.arrow.nesting import flat_types, leaves
+from airflow_provider_layout.formats.arrow.numpy_views import from_numpy
 from airflow_provider_layout.formats.arrow.sizes import Sizer
 from airflow_provider_layout.formats.parquet import metadata as fmt
 from airflow_provider_layout.formats.parquet import schema as parquet_schema
@@ -34,6 +38,8 @@ SAMPLE_ROWS = 20_000
 
 _MOST_ROWS = 64 * 2**20  # pyarrow cuts a longer table into several row groups.
 _CHUNK_BYTES = 8 * 2**20
+_BATCH_BYTES = 2**17
+_DRAWN_ROWS = 2500
 _JULIAN_EPOCH = 2_440_588 * 86_400 * 10**6  # In microseconds before 1970.
 
 
@@ -41,10 +47,10 @@ class Unwritable(Exception):
     """pyarrow would not store these values as they were stored."""
 
 
-def encode(stream: Any, tables: Iterator[Any], schema: Any, like: Reader, group: FileGroup, **options: Any) -> None:
-    """Write each table as a row group. `schema` has some or all of the fields of `like`."""
-    encoder, sink = _Encoder(schema, like, group), _Sink(stream)
-    table = encoder.prepared(next(tables, pa.Table.from_batches([], schema)))
+def encode(stream: Any, tables: Iterator[Any], like: Reader, group: FileGroup, **options: Any) -> None:
+    """Write each table as a row group. A file of only some of the columns is good for its chunks alone."""
+    encoder, sink = _Encoder(like, group), _Sink(stream)
+    table = encoder.prepared(next(tables, pa.Table.from_batches([], like.schema)))
     writer = pq.ParquetWriter(sink, encoder.schema, **encoder.options(table) | options)
     try:
         while table is not None:
@@ -53,7 +59,8 @@ def encode(stream: Any, tables: Iterator[Any], schema: Any, like: Reader, group:
             del table
             if (table := next(tables, None)) is not None:
                 table = encoder.prepared(table)
-        writer.add_key_value_metadata(with_room_for(encoder.most_labels, like.metadata.metadata or {}))
+        if like.is_whole:
+            writer.add_key_value_metadata(with_room_for(encoder.most_labels, like.metadata.metadata or {}))
     finally:
         sink.hold_back()
         writer.close()
@@ -63,27 +70,25 @@ def encode(stream: Any, tables: Iterator[Any], schema: Any, like: Reader, group:
 def encoded(table: Any, like: Reader, group: FileGroup, **options: Any) -> memoryview:
     """A file of one row group, in memory."""
     stream = pa.BufferOutputStream()
-    encode(stream, iter([table]), table.schema, like, group, **options)
+    encode(stream, iter([table]), like, group, **options)
     return memoryview(stream.getvalue()).cast("B")
 
 
 class _Encoder:
     """What one file needs before pyarrow writes it, and after."""
 
-    def __init__(self, schema: Any, like: Reader, group: FileGroup) -> None:
-        self._like, self._group = like.metadata, group
-        self._elements = parquet_schema.select(like.elements, schema.names)
-        names = set(schema.names)
-        self._columns = [like.metadata.schema[index] for index, path in enumerate(like.paths) if path[0] in names]
-        self.schema = written_schema(schema, iter(self._columns))
-        self._types = [flat_types(field.type) for field in schema]
+    def __init__(self, like: Reader, group: FileGroup) -> None:
+        self._reader, self._like, self._group, self._labels = like, like.metadata, group, like.labels
+        self._columns = [like.metadata.schema[index] for index in like.columns]
+        self.schema = written_schema(like.labels.encoded(like.schema), iter(self._columns))
+        self._types = [flat_types(field.type) for field in like.schema]
         self._misbounded: list[set[int]] = []
         self._int96, self.most_labels = has_int96(like.metadata), 0
 
     def prepared(self, table: Any) -> Any:
         """A row group as pyarrow is given it."""
         columns, misbounded, first = [], set(), 0
-        for column, kind, types in zip(table.columns, self.schema.types, self._types, strict=True):
+        for column, field, types in zip(table.columns, self.schema, self._types, strict=True):
             if any(map(pa.types.is_dictionary, types)) and len(column):
                 # From the first batch with another dictionary on, pyarrow would write plain values.
                 column = column.unify_dictionaries()
@@ -96,10 +101,10 @@ class _Encoder:
                 _require_1970(column)
             if self._int96 and any(pa.types.is_timestamp(flat) and flat.unit == "us" for flat in types):
                 _require_julian_days(column)
-            chunks = [converted(chunk, kind) for chunk in column.chunks]
-            # Within a chunk, pyarrow ends a page only after 1,024 values, however long they are.
-            halved = Sizer([kind]).halved
-            columns.append(pa.chunked_array([part for chunk in chunks for part in halved(chunk, _CHUNK_BYTES)], kind))
+            # Within a chunk, pyarrow ends a page only after a batch of values, however long they are.
+            halved = Sizer([column.type]).halved
+            chunks = [part for chunk in column.chunks for part in halved(chunk, _CHUNK_BYTES)]
+            columns.append(pa.chunked_array(self._labels.spelled(field.name, chunks, field.type), field.type))
             first += len(types)
         self._misbounded += [misbounded] * -(-table.num_rows // _MOST_ROWS)
         return pa.Table.from_arrays(columns, schema=self.schema)
@@ -113,9 +118,7 @@ class _Encoder:
         if filtered := [path for path, column in zip(paths, self._columns, strict=True) if column.path in blooms]:
             options["bloom_filter_options"] = {path: {"ndv": max(sample.num_rows, 1), "fpp": 0.01} for path in filtered}
         # Building a dictionary for a column of distinct values, only to give it up, would take half the time.
-        distinct = {
-            name for name, column in zip(sample.schema.names, sample.columns, strict=True) if _is_distinct(column)
-        }
+        distinct = {path for path, values in zip(paths, _first_values(sample), strict=True) if _is_distinct(values)}
         return options | {
             "version": "2.6" if group.dictionary_encoding == "RLE_DICTIONARY" else "1.0",
             "data_page_version": "1.0",
@@ -123,18 +126,21 @@ class _Encoder:
             "use_dictionary": [path for path in paths if path not in distinct] if group.dictionary_encoding else False,
             "write_page_index": True,  # Or each page's header would have bounds, which could not be amended.
             "write_page_checksum": True,
+            "write_batch_size": _batch_rows(sample),
         }
 
     def amended(self, tail: bytes, offset: int) -> bytes:
         """The end of the file, which starts at `offset`, with what pyarrow has no option for."""
         footer, indexes = fmt.read_footer(tail), tail[: -fmt.footer_size(tail)]
         footer[fmt.File.VERSION] = I32, self._group.version
-        footer[fmt.File.SCHEMA] = LIST, (STRUCT, self._elements)
+        if self._reader.is_whole:
+            footer[fmt.File.SCHEMA] = LIST, (STRUCT, self._reader.elements)
         # Engines shift INT96 by a time zone or not according to the writer's name, so that must stay.
         if self._int96 and written_by_parquet_mr(writer := self._like.created_by):
             name = f"{writer.partition(' (')[0][:60]} (build rewritten with pyarrow {pa.__version__[:20]})"
             footer[fmt.File.CREATED_BY] = BINARY, name.encode()
-        columns, row_groups = parquet_schema.columns(self._elements), fmt.chunks(footer)
+        every, row_groups = parquet_schema.columns(self._reader.elements), fmt.chunks(footer)
+        columns = [every[index] for index in self._reader.columns]
         if not self._group.page_index:
             indexes = indexes[: _drop_page_index([chunk for chunks in row_groups for chunk in chunks], offset)]
         for chunks, misbounded in zip(row_groups, self._misbounded, strict=True):
@@ -145,12 +151,38 @@ class _Encoder:
         return indexes + fmt.write_footer(footer)
 
 
+def _batch_rows(sample: Any) -> int:
+    """pyarrow pays for each batch of values, and ends a page only after one."""
+    widest = max((column.get_total_buffer_size() for column in sample.columns), default=0)
+    return max(1024, min(SAMPLE_ROWS, _BATCH_BYTES * int(sample.num_rows) // max(widest, 1)))
+
+
+def _first_values(table: Any) -> Iterator[Any]:
+    """Of each of Parquet's columns, without nulls."""
+    for column in table.slice(0, SAMPLE_ROWS).columns:
+        by_chunk = [list(leaves(chunk, present=True)) for chunk in column.chunks]
+        for place, kind in enumerate(flat_types(column.type)):
+            yield pa.chunked_array([arrays[place] for arrays in by_chunk], kind)
+
+
 def _is_distinct(column: Any) -> bool:
     if not _is_plain(column.type) or not len(column):
         return False
     first = next(Sizer([column.type]).halved(column.slice(0, SAMPLE_ROWS), _CHUNK_BYTES))
-    # `unique` takes half as long as `count_distinct`.
-    return bool(len(pc.unique(first)) - bool(first.null_count) > 0.9 * (len(first) - first.null_count) > 0)
+    # A tenth may be repeats. Of those, a share of the rows shows about the same share.
+    share = min(1, _DRAWN_ROWS / len(first))
+    drawn = first.take(_draw(len(first))) if share < 1 else first
+    return bool(len(pc.unique(drawn)) > (1 - 0.1 * share) * len(drawn))  # `count_distinct` takes twice as long.
+
+
+@cache
+def _shuffled() -> Any:
+    """The same each time, and without the import of NumPy's generators."""
+    return np.argsort(np.frombuffer(random.Random(0).randbytes(4 * SAMPLE_ROWS), np.uint32))
+
+
+def _draw(rows: int) -> Any:
+    return from_numpy(_shuffled()[_shuffled() < rows][:_DRAWN_ROWS])
 
 
 def _is_plain(kind: Any) -> bool:
@@ -188,7 +220,7 @@ def _drop_page_index(chunks: Sequence[Struct], offset: int) -> int | None:
     places = fmt.Chunk.OFFSET_INDEX, fmt.Chunk.COLUMN_INDEX
     start = min((fmt.value(chunk, field) for chunk in chunks for field in places if field in chunk), default=offset)
     for chunk in chunks:
-        for field in (*places, fmt.Chunk.OFFSET_INDEX_SIZE, fmt.Chunk.COLUMN_INDEX_SIZE):
+        for field in fmt.PAGE_INDEX:
             chunk.pop(field, None)
     blooms = (fmt.get(fmt.value(chunk, fmt.Chunk.META), fmt.Meta.BLOOM_FILTER, 0) for chunk in chunks)
     return None if max(blooms, default=0) >= start else int(start - offset)

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from airflow_provider_layout.formats.arrow.filesystems import open_input, read_ahead
+from airflow_provider_layout.formats.arrow.filesystems import read_ahead, read_end
 from airflow_provider_layout.formats.parquet import metadata as fmt
 from airflow_provider_layout.formats.parquet import schema as parquet_schema
 from airflow_provider_layout.formats.parquet.arrow.column_types import (
@@ -142,15 +142,13 @@ def sort_fields(schema: Any, sort_by: Sequence[str]) -> list[Any]:
 
 def _read_tail(location: str, size: int) -> bytes:
     """The footer, with what follows it."""
-    with open_input(location) as stream:
-        size = min(size, stream.size())
-        tail: bytes = stream.read_at(min(size, _TAIL_BYTES), max(size - _TAIL_BYTES, 0))
-        if tail.endswith(b"PARE"):
-            raise _Encrypted("it is encrypted")
-        if len(tail) < 12 or not tail.endswith(fmt.MAGIC):
-            raise Unreadable("it is not a Parquet file, or is cut short")
-        if len(tail) < (length := fmt.footer_size(tail)) <= size:
-            tail = stream.read_at(length, size - length)
+    tail = read_end(location, size, _TAIL_BYTES)
+    if tail.endswith(b"PARE"):
+        raise _Encrypted("it is encrypted")
+    if len(tail) < 12 or not tail.endswith(fmt.MAGIC):
+        raise Unreadable("it is not a Parquet file, or is cut short")
+    if len(tail) < (length := fmt.footer_size(tail)) <= size:
+        tail = read_end(location, size, length)
     return tail[-length:]
 
 

@@ -12,23 +12,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from airflow_provider_layout.formats.arrow.filesystems import open_input, read_ahead
-from airflow_provider_layout.formats.arrow.nesting import converted, leaves
+from airflow_provider_layout.formats.arrow.filesystems import open_input, open_small_whole, read_ahead
+from airflow_provider_layout.formats.arrow.nesting import leaves
 from airflow_provider_layout.formats.arrow.numpy_views import numbers
 from airflow_provider_layout.formats.arrow.sizes import Sizer, join
 from airflow_provider_layout.formats.parquet import metadata as fmt
 from airflow_provider_layout.formats.parquet.arrow.batches import PIECE_BYTES, Batches, TooLarge, batches
 from airflow_provider_layout.formats.parquet.arrow.column_types import has_int96, held_schema
 from airflow_provider_layout.formats.parquet.arrow.footers import open_parquet, physical_schema
+from airflow_provider_layout.formats.parquet.arrow.labels import Labels
 from airflow_provider_layout.formats.parquet.arrow.page_sizes import pages
 from airflow_provider_layout.model.errors import describe
-from airflow_provider_layout.model.rewriting import UNDECODABLE
+from airflow_provider_layout.model.rewriting import UNDECODABLE, FileGroup
 
 MAX_ROW_BYTES = 32 * 2**20
 """A row is in memory several times over while it is sorted, encoded and compared."""
-
-_WHOLE_FILE_BYTES = 2**20
-_WHOLE_REMOTE_FILE_BYTES = 8 * 2**20
 
 
 class PrecisionLoss(Exception):
@@ -54,29 +52,41 @@ class Reader:
     """Reads the files of one kind, with INT96 timestamps in `unit`. `like` is any one of them.
 
     Unless it is `lossy`, it raises `PrecisionLoss` for timestamps that do not fit that unit.
+    With a group to `number`, it may hold labels as numbers, and raise `TooManyLabels`.
     """
 
-    def __init__(self, like: str, unit: str, *, lossy: bool = False) -> None:
-        self._unit, self._columns = unit, [0]
+    def __init__(self, like: str, unit: str, *, lossy: bool = False, number: FileGroup | None = None) -> None:
+        self._unit, self.columns, self.labels = unit, [0], Labels({})
         with naming(like), open_input(like) as source:
             file = self._open(source, unit)
-            self.metadata, self.schema, self.paths = file.metadata, held_schema(file.schema_arrow), file.column_paths
-            self.elements, _ = fmt.read_schema(fmt.read_tail(source))
-        self._columns = list(range(self.metadata.num_columns))
-        self._batches, self.size_of = Batches(self.metadata.schema, self._columns), Sizer(self.schema.types)
+            self.metadata, schema, self.paths = file.metadata, held_schema(file.schema_arrow), file.column_paths
+            self._tail = fmt.read_tail(source)
+            self.elements, _ = fmt.read_schema(self._tail)
+        if number:
+            self.labels = Labels.of(schema, self.metadata, number)
+        self.columns = list(range(self.metadata.num_columns))
+        self._hold(schema)
         # Spark has only microseconds, so its files are safe in them. Hive and Impala write nanoseconds.
         is_sparks = b"org.apache.spark.version" in (self.metadata.metadata or {})
         self._doubtful = has_int96(self.metadata) and not is_sparks and not lossy
 
+    @property
+    def is_whole(self) -> bool:
+        return len(self.columns) == len(self.paths)
+
     def select(self, columns: Iterable[int]) -> Reader:
-        """A reader of some of Parquet's columns, which must make up whole fields."""
-        reader, wanted = copy.copy(self), set(columns)
-        names = {self.paths[column][0] for column in wanted}
-        reader.schema = pa.schema([field for field in self.schema if field.name in names])
-        reader._columns = sorted(wanted)
-        reader._batches = Batches(self.metadata.schema, reader._columns)
-        reader.size_of = Sizer(reader.schema.types)
+        """A reader of some of Parquet's columns. It raises if pyarrow cannot read those apart from the others."""
+        reader = copy.copy(self)
+        reader.columns = sorted(columns)
+        empty = self._open(pa.BufferReader(self._tail), self._unit).read_row_groups([], reader.columns, False)
+        reader._hold(held_schema(empty.schema))
         return reader
+
+    def _hold(self, schema: Any) -> None:
+        self.labels = self.labels.within(schema, self.columns)
+        self.schema = self.labels.held(schema)
+        self._batches = Batches(self.metadata.schema, self.columns, self.labels.columns)
+        self.size_of = Sizer(self.schema.types)
 
     def pieces(self, locations: Sequence[str]) -> Iterator[Any]:
         """The files' rows, as record batches."""
@@ -85,7 +95,7 @@ class Reader:
 
     def row_groups(self, locations: Sequence[str]) -> Iterator[tuple[Opened, int]]:
         """Each row group that has rows. Its file is open until the next is asked for."""
-        for location, source in zip(locations, read_ahead(_fetch, locations), strict=True):
+        for location, source in zip(locations, read_ahead(open_small_whole, locations), strict=True):
             with source:
                 with naming(location):
                     file = self._open(source, self._unit)
@@ -107,9 +117,9 @@ class Reader:
             if self._doubtful:
                 pieces = self._checked_in_both_units(opened, index, sizes)
             elif first == missing:  # This costs a small file a third less.
-                pieces = opened.file.read_row_group(index, self._columns, use_threads=False).to_batches()
+                pieces = opened.file.read_row_group(index, self.columns, use_threads=False).to_batches()
             else:
-                pieces = batches(opened.file, index, self._columns, sizes)
+                pieces = batches(opened.file, index, self.columns, sizes)
             for piece in pieces:
                 missing -= piece.num_rows
                 yield from self._bounded(self._conformed(piece))
@@ -117,14 +127,17 @@ class Reader:
                 raise OSError("a row group has not as many rows as its footer says")
 
     def decoded(self, data: memoryview) -> Iterator[Any]:
-        """The rows of a small file that has only this reader's columns."""
-        table = self._open(pa.BufferReader(data), self._unit).read_all(use_threads=False)
+        """The rows of a small file that has only this reader's columns, none of them with labels."""
+        file = open_parquet(
+            pa.BufferReader(data), coerce_int96_timestamp_unit=self._unit, page_checksum_verification=True
+        )
+        table = file.read_all(use_threads=False)
         return map(self._conformed, table.to_batches())
 
     def _checked_in_both_units(self, opened: Opened, index: int, sizes: Iterator[int]) -> Iterator[Any]:
         ours, theirs = itertools.tee(sizes)
-        twins = batches(self._open(opened.source, "us" if self._unit == "ns" else "ns"), index, self._columns, theirs)
-        for piece in batches(opened.file, index, self._columns, ours):
+        twins = batches(self._open(opened.source, "us" if self._unit == "ns" else "ns"), index, self.columns, theirs)
+        for piece in batches(opened.file, index, self.columns, ours):
             _require_same_instants(piece.to_struct_array(), next(twins).to_struct_array(), self._unit)
             yield piece
 
@@ -142,14 +155,14 @@ class Reader:
         # pandas may have stored another in-memory type, such as a category, for the same physical one.
         if piece.schema.equals(self.schema):
             return piece
-        columns = list(map(converted, piece.columns, self.schema.types))
+        columns = list(map(self.labels.numbered, self.schema.names, piece.columns, self.schema.types))
         return pa.RecordBatch.from_arrays(columns, schema=self.schema)
 
     def _open(self, source: Any, unit: str) -> Any:
         # There is a buffer for each column, and to a remote store each refill is a request.
-        remote = max(2**16, 2 * PIECE_BYTES // max(len(self._columns), 1))
+        remote = max(2**16, 2 * PIECE_BYTES // max(len(self.columns), 1))
         buffer_size = 0 if isinstance(source, pa.BufferReader) else 2**16 if isinstance(source, pa.OSFile) else remote
-        options = {"page_checksum_verification": True, "pre_buffer": False}
+        options = {"page_checksum_verification": True, "pre_buffer": False, "read_dictionary": self.labels.columns}
         return open_parquet(source, coerce_int96_timestamp_unit=unit, buffer_size=buffer_size, **options)
 
 
@@ -178,15 +191,6 @@ def _decoding(opened: Opened, index: int) -> Iterator[None]:
             deque(pages(opened.source, chunk), maxlen=0)
         reason = f"pyarrow {pa.__version__} {UNDECODABLE}: {describe(error)}"
         raise Unsupported(opened.location, reason) from error
-
-
-def _fetch(location: str) -> Any:
-    """An open file. A small one is read whole, in one call."""
-    stream = open_input(location)
-    if stream.size() > (_WHOLE_FILE_BYTES if isinstance(stream, pa.OSFile) else _WHOLE_REMOTE_FILE_BYTES):
-        return stream
-    with stream:
-        return pa.BufferReader(stream.read_buffer())
 
 
 def _require_same_instants(ours: Any, theirs: Any, unit: str) -> None:

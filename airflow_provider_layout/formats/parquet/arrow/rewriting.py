@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -10,7 +11,9 @@ from airflow_provider_layout.formats.arrow.arranging import Labelled, arranged
 from airflow_provider_layout.formats.arrow.writing import not_rewritten
 from airflow_provider_layout.formats.parquet.arrow.encoding import Unwritable
 from airflow_provider_layout.formats.parquet.arrow.footers import sort_fields, why_only_spark_opens
+from airflow_provider_layout.formats.parquet.arrow.labels import TooManyLabels
 from airflow_provider_layout.formats.parquet.arrow.reading import PrecisionLoss, Reader, Unsupported
+from airflow_provider_layout.formats.parquet.arrow.splice.appending import append_verified
 from airflow_provider_layout.formats.parquet.arrow.splice.merging import splice_verified
 from airflow_provider_layout.formats.parquet.arrow.times import times_of
 from airflow_provider_layout.formats.parquet.arrow.writing import write_verified
@@ -74,7 +77,16 @@ def _unsupported(locations: Sequence[str], unit: str) -> Iterator[Note]:
 
 
 def _merge(group: FileGroup, scratch: str, unit: str) -> tuple[Output, ...]:
-    reader = Reader(group.locations[0], unit)
+    if not group.sort_by and not group.distribution and (output := append_verified(scratch, group)):
+        return (output,)
+    if (reader := Reader(group.locations[0], unit, number=group)).labels.columns:
+        with contextlib.suppress(TooManyLabels, Unsupported):  # pyarrow reads no delta encoding into a dictionary.
+            return _merge_by(reader, group, scratch)
+        reader = Reader(group.locations[0], unit)
+    return _merge_by(reader, group, scratch)
+
+
+def _merge_by(reader: Reader, group: FileGroup, scratch: str) -> tuple[Output, ...]:
     keys = [field.name for field in sort_fields(reader.schema, group.sort_by)]
     if not keys and not group.distribution and (output := splice_verified(scratch, reader, group)):
         return (output,)

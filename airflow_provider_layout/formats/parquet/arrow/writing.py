@@ -31,4 +31,4 @@ def write_verified(
 
 def _write(location: str, pieces: Iterable[Any], like: Reader, group: FileGroup) -> None:
     with open_output(location) as stream:
-        encode(stream, regroup(pieces, like.schema, ROW_GROUP_BYTES), like.schema, like, group)
+        encode(stream, regroup(pieces, like.schema, ROW_GROUP_BYTES), like, group)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from airflow_provider_layout.formats.parquet import metadata as fmt
@@ -24,13 +24,14 @@ class Chunk(NamedTuple):
 
 def spliced(column: Column, runs: Sequence[Run], codec: str) -> Chunk:
     """The runs' pages, one after another."""
-    sizes, rows = zip(*(page for run in runs for page in run.pages), strict=True)
+    sizes, values = zip(*((page.size, page.values) for run in runs for page in run.pages), strict=True)
+    rows = [count for run in runs for count in run.page_rows]
     meta: Struct = {
         fmt.Meta.TYPE: (I32, fmt.TYPES[column.type]),
         fmt.Meta.ENCODINGS: (LIST, (I32, sorted({fmt.PLAIN}.union(*(run.level_encodings for run in runs))))),
-        fmt.Meta.PATH: (LIST, (BINARY, [column.name.encode()])),
+        fmt.Meta.PATH: (LIST, (BINARY, [name.encode() for name in column.path])),
         fmt.Meta.CODEC: (I32, fmt.CODECS[codec]),
-        fmt.Meta.VALUES: (I64, sum(rows)),
+        fmt.Meta.VALUES: (I64, sum(values)),
         fmt.Meta.UNCOMPRESSED_SIZE: (I64, sum(run.uncompressed_size for run in runs)),
         fmt.Meta.SIZE: (I64, sum(sizes)),
         fmt.Meta.DATA_OFFSET: (I64, 0),
@@ -39,24 +40,30 @@ def spliced(column: Column, runs: Sequence[Run], codec: str) -> Chunk:
         meta[fmt.Meta.STATISTICS] = STRUCT, statistics
     offsets, first_rows = itertools.accumulate(sizes, initial=0), itertools.accumulate(rows, initial=0)
     pages = list(zip(offsets, sizes, first_rows, strict=False))
-    return Chunk([run.data for run in runs], meta, pages, _column_index(runs, rows))
+    return Chunk([run.data for run in runs], meta, pages, _column_index(runs, values))
 
 
 def lifted(file: memoryview) -> Iterator[Chunk]:
     """The chunks of a file of one row group that pyarrow wrote."""
     (chunks,) = fmt.chunks(fmt.read_footer(file))
-    for chunk in chunks:
-        meta = fmt.value(chunk, fmt.Chunk.META)
-        start = fmt.value(
-            meta, fmt.Meta.DICTIONARY_OFFSET if fmt.Meta.DICTIONARY_OFFSET in meta else fmt.Meta.DATA_OFFSET
-        )
-        pages = [(offset - start, size, row) for offset, size, row in fmt.page_locations(chunk, file, len(file))]
-        column_index = None
-        if fmt.Chunk.COLUMN_INDEX in chunk:
-            at = fmt.value(chunk, fmt.Chunk.COLUMN_INDEX)
-            column_index = bytes(file[at : at + fmt.value(chunk, fmt.Chunk.COLUMN_INDEX_SIZE)])
-        data = file[start : start + fmt.value(meta, fmt.Meta.SIZE)]
-        yield Chunk([data], _moved(meta, -start), pages, column_index)
+    return (lifted_chunk(entry, lambda offset, size: file[offset : offset + size]) for entry in chunks)
+
+
+def lifted_chunk(entry: Struct, read: Callable[[int, int], memoryview]) -> Chunk:
+    """One that has an offset index. `read` takes an offset and a size in its file."""
+
+    def part(offset: int, size: int) -> memoryview:
+        return read(fmt.value(entry, offset), fmt.value(entry, size))
+
+    meta = fmt.value(entry, fmt.Chunk.META)
+    start = fmt.get(meta, fmt.Meta.DICTIONARY_OFFSET) or fmt.value(meta, fmt.Meta.DATA_OFFSET)
+    pages = fmt.read_offset_index(part(fmt.Chunk.OFFSET_INDEX, fmt.Chunk.OFFSET_INDEX_SIZE))
+    return Chunk(
+        [read(start, fmt.value(meta, fmt.Meta.SIZE))],
+        _moved(meta, -start),
+        [(offset - start, size, row) for offset, size, row in pages],
+        bytes(part(fmt.Chunk.COLUMN_INDEX, fmt.Chunk.COLUMN_INDEX_SIZE)) if fmt.Chunk.COLUMN_INDEX in entry else None,
+    )
 
 
 class FileWriter:
@@ -128,7 +135,7 @@ def _statistics(column: Column, runs: Sequence[Run]) -> Struct:
     nulls = [run.nulls for run in runs if run.nulls is not None]
     if len(nulls) == len(runs):
         statistics[fmt.Statistics.NULLS] = I64, sum(nulls)
-    with_values = [run for run in runs if run.nulls != run.rows]
+    with_values = [run for run in runs if run.nulls != run.values]
     bounds = [run.bounds for run in with_values if run.bounds]
     if bounds and len(bounds) == len(with_values):
         low, high = column.pack(min(low for low, _ in bounds), max(high for _, high in bounds))
@@ -138,14 +145,17 @@ def _statistics(column: Column, runs: Sequence[Run]) -> Struct:
     return statistics
 
 
-def _column_index(runs: Sequence[Run], rows: Sequence[int]) -> bytes | None:
+def _column_index(runs: Sequence[Run], values: Sequence[int]) -> bytes | None:
     pages = [page for run in runs for page in run.page_bounds or ()]
-    if len(pages) < len(rows):
+    if len(pages) < len(values):
         return None
     nulls, lows, highs = zip(*pages, strict=True)
     return thrift.dumps(
         {
-            fmt.ColumnIndex.NULL_PAGES: (LIST, (BOOL, [one == other for one, other in zip(nulls, rows, strict=True)])),
+            fmt.ColumnIndex.NULL_PAGES: (
+                LIST,
+                (BOOL, [one == other for one, other in zip(nulls, values, strict=True)]),
+            ),
             fmt.ColumnIndex.MINS: (LIST, (BINARY, lows)),
             fmt.ColumnIndex.MAXES: (LIST, (BINARY, highs)),
             fmt.ColumnIndex.ORDER: (I32, fmt.UNORDERED),

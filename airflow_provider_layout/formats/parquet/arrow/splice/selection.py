@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -67,10 +67,12 @@ class Splice:
         totals = itertools.accumulate((item.footer.rows for item in group.inputs), initial=0)
         first = [location for location, before in zip(group.locations, totals, strict=False) if before < SAMPLE_ROWS]
         if self._are_enough(sizes := self._plain_sizes(first)):
-            self._choose(sizes, first)
+            try:
+                self._choose(sizes, first)
+            except NotWorthSplicing:
+                self.columns = []
 
     def row_groups(self) -> Iterator[Rows]:
-        """The same each time."""
         olds = self._old_row_groups()
         waiting = next(olds, None)
 
@@ -93,8 +95,8 @@ class Splice:
         paths, schema = self.like.paths, self.like.metadata.schema
         if len(set(self.like.schema.names)) < len(self.like.schema):
             return {}
-        flat = [index for index, path in enumerate(paths) if len(path) == 1 and not schema[index].max_repetition_level]
-        columns = [Column(index, schema[index]) for index in flat if Column.is_known(schema[index])]
+        unlabelled = (index for index in range(len(paths)) if index not in self.like.labels.columns)
+        columns = [Column(index, schema[index], paths[index]) for index in unlabelled if Column.is_known(schema[index])]
         seen: dict[Column, list[tuple[int, int, int]]] = {column: [] for column in columns}
         rows = 0
         for opened, index in self.like.row_groups(first):
@@ -119,9 +121,9 @@ class Splice:
         like = self.like
         self.template = fmt.read_footer(encoded(pa.Table.from_batches([], like.schema), like, self.group))
         orders = fmt.items(self.template, fmt.File.COLUMN_ORDERS)
-        reader = like.select(column.index for column in sizes)
+        reader = self._select(column.index for column in sizes)
         sample = _first_rows(reader, first)
-        trial = open_parquet(pa.BufferReader(encoded(sample, like, self.group))).metadata.row_group(0)
+        trial = open_parquet(pa.BufferReader(encoded(sample, reader, self.group))).metadata.row_group(0)
         chosen = {}
         for position, (column, size) in enumerate(sizes.items()):
             chunk = trial.column(position)
@@ -131,9 +133,16 @@ class Splice:
         self.columns = list(chosen) if self._are_enough(chosen) else []
         # Twice as many as were bargained for: a file may have many small row groups, or small pages.
         self._most_pages = 2 * sum(size.uncompressed for size in chosen.values()) * self.group.rows / MIN_PAGE_BYTES
-        copied = {column.index for column in self.columns}
-        self.copied, self.decoded = like.select(copied), like.select(set(range(len(like.paths))) - copied)
-        self.first_rows = sample.select(self.copied.schema.names)
+        if not (copied := {column.index for column in self.columns}):
+            return
+        self.copied, self.decoded = self._select(copied), self._select(set(range(len(like.paths))) - copied)
+        self.first_rows = sample if len(chosen) == len(sizes) else _first_rows(self.copied, first)
+
+    def _select(self, columns: Iterable[int]) -> Reader:
+        try:
+            return self.like.select(columns)
+        except (OSError, pa.ArrowException) as error:  # As with a part of a variant.
+            raise NotWorthSplicing from error
 
     def _old_row_groups(self) -> Iterator[Rows]:
         pages_left = self._most_pages
@@ -161,19 +170,23 @@ class Splice:
 
     def _recoded(self, opened: Opened, index: int, columns: list[Column]) -> dict[Column, Run]:
         """Plain pages for the odd file that has others, such as a last one whose few rows fit a dictionary."""
-        reader = self.like.select(column.index for column in columns)
+        reader = self._select(column.index for column in columns)
         pieces, _ = _at_most(reader, opened, index, PIECE_BYTES)
-        file = encoded(pa.Table.from_batches(pieces), self.like, self.group, use_dictionary=False)
+        file = encoded(pa.Table.from_batches(pieces), reader, self.group, use_dictionary=False)
         compare_rows(reader.decoded(file), iter(pieces))
         source = pa.BufferReader(file)
         metadata = open_parquet(source).metadata
         new, runs = RowGroup(source, metadata, 0, self.codec), {}
         for position, column in enumerate(columns):
-            run = new.take(Column(position, metadata.schema[position]))
-            if run is None or run.rows != metadata.num_rows:
+            run = new.take(Column(position, schema := metadata.schema[position], column.path))
+            if run is None or sum(run.page_rows) != metadata.num_rows or _levels(schema) != _levels(column.schema):
                 raise NotWorthSplicing
             runs[column] = run
         return runs
+
+
+def _levels(column: Any) -> tuple[int, int]:
+    return column.max_definition_level, column.max_repetition_level
 
 
 def _first_rows(reader: Reader, locations: Sequence[str]) -> Any:
