@@ -76,6 +76,8 @@ def leaves(array: Any, *, present: bool = False) -> Iterator[Any]:
 
 def flat_types(kind: Any) -> list[Any]:
     """Those of a schema or type, depth first, which is the order of Parquet's columns."""
+    if isinstance(kind, pa.DataType) and not kind.num_fields:
+        return [kind]
     found: list[Any] = []
 
     def note(flat: Any) -> Any:

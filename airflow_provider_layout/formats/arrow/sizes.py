@@ -22,7 +22,7 @@ class Sizer:
     def __init__(self, types: Iterable[Any], row_bytes: int = _LEVEL_BYTES) -> None:
         self._row_bytes = row_bytes
         self._expands = any(
-            pa.types.is_dictionary(flat) or (pa.types.is_nested(kind) and _is_narrow(flat))
+            pa.types.is_dictionary(flat) or (kind.num_fields and _is_narrow(flat))
             for kind in types
             for flat in flat_types(kind)
         )

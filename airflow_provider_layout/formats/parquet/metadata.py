@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from functools import lru_cache
 from typing import Any
 
@@ -17,6 +18,9 @@ DATA_PAGE, DICTIONARY_PAGE, DATA_PAGE_V2 = 0, 2, 3
 REQUIRED = 0
 UNORDERED = 0
 TYPE_DEFINED_ORDER: Struct = {1: (thrift.STRUCT, {})}
+
+_schemas: deque[tuple[list[Struct], bytes]] = deque(maxlen=4)
+"""The last that were read. A table's files have few, and parsing one costs as much as decoding a small file."""
 
 
 class File:
@@ -105,10 +109,12 @@ def read_footer(tail: Bytes) -> Struct:
 
 
 def read_schema(tail: Bytes) -> tuple[list[Struct], bytes]:
-    """The schema's elements, and the bytes of the footer up to their end."""
+    """The schema's elements, which are not to be changed, and the bytes of the footer up to their end."""
     footer = bytes(tail[-footer_size(tail) : -8])
-    start, end = thrift.load_start(footer, File.SCHEMA)
-    return items(start, File.SCHEMA), footer[:end]
+    if not (found := next((each for each in tuple(_schemas) if footer.startswith(each[1])), None)):
+        start, end = thrift.load_start(footer, File.SCHEMA)
+        _schemas.append(found := (items(start, File.SCHEMA), footer[:end]))
+    return found
 
 
 def read_tail(source: Any) -> bytes:

@@ -15,6 +15,8 @@ import pyarrow as pa
 from airflow_provider_layout.formats.arrow.nesting import retyped
 from airflow_provider_layout.planning.footers import ARROW_SCHEMA
 
+_WITHOUT_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
+
 
 def held_schema(schema: Any) -> Any:
     """Types that any number of files' rows can be joined and sorted in."""
@@ -22,7 +24,7 @@ def held_schema(schema: Any) -> Any:
     def held(kind: Any) -> Any:
         if isinstance(kind, pa.BaseExtensionType):
             return retyped(kind.storage_type, held)
-        return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, _widened(kind))
+        return _WITHOUT_VIEWS.get(kind.id) or _widened(kind)
 
     return retyped(schema, held)
 

@@ -113,7 +113,9 @@ class _Encoder:
         """Of the format's features, only those that an old file has. Every reader knows version 1 pages."""
         group, options = self._group, physical_options(self._like)
         # Options go by pyarrow's own names for the levels of lists and maps.
-        paths = [b".".join(path).decode() for path, _ in parquet_schema.columns(trial_schema(self.schema, options))]
+        paths = self.schema.names
+        if any(map(pa.types.is_nested, self.schema.types)):
+            paths = [b".".join(path).decode() for path, _ in parquet_schema.columns(trial_schema(self.schema, options))]
         blooms = group.bloom_columns
         if filtered := [path for path, column in zip(paths, self._columns, strict=True) if column.path in blooms]:
             options["bloom_filter_options"] = {path: {"ndv": max(sample.num_rows, 1), "fpp": 0.01} for path in filtered}
@@ -160,6 +162,9 @@ def _batch_rows(sample: Any) -> int:
 def _first_values(table: Any) -> Iterator[Any]:
     """Of each of Parquet's columns, without nulls."""
     for column in table.slice(0, SAMPLE_ROWS).columns:
+        if not column.type.num_fields:
+            yield column.drop_null() if column.null_count else column
+            continue
         by_chunk = [list(leaves(chunk, present=True)) for chunk in column.chunks]
         for place, kind in enumerate(flat_types(column.type)):
             yield pa.chunked_array([arrays[place] for arrays in by_chunk], kind)
@@ -168,7 +173,9 @@ def _first_values(table: Any) -> Iterator[Any]:
 def _is_distinct(column: Any) -> bool:
     if not _is_plain(column.type) or not len(column):
         return False
-    first = next(Sizer([column.type]).halved(column.slice(0, SAMPLE_ROWS), _CHUNK_BYTES))
+    first = column.slice(0, SAMPLE_ROWS)
+    if first.get_total_buffer_size() > _CHUNK_BYTES:
+        first = next(Sizer([column.type]).halved(first, _CHUNK_BYTES))
     # A tenth may be repeats. Of those, a share of the rows shows about the same share.
     share = min(1, _DRAWN_ROWS / len(first))
     drawn = first.take(_draw(len(first))) if share < 1 else first

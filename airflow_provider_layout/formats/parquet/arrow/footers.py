@@ -134,6 +134,10 @@ def physical_schema(metadata: Any) -> str:
     return re.sub(r"(int(32|64) .*) \(Int\(bitWidth=\2, isSigned=true\)\);", r"\1;", text)
 
 
+def has_schema_of(metadata: Any, like: Any) -> bool:
+    return bool(metadata.schema.equals(like.schema)) or physical_schema(metadata) == physical_schema(like)
+
+
 def sort_fields(schema: Any, sort_by: Sequence[str]) -> list[Any]:
     """Spark matches names whatever their case. A column that the files lack is null, and orders nothing."""
     fields = {field.name.lower(): field for field in schema}

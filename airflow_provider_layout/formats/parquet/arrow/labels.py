@@ -121,6 +121,9 @@ class Labels:
         return [converted(chunk, kind, _in_turn(spellings)) for chunk in chunks]
 
     def _retyped(self, schema: Any, convert: Callable[[_Numbering], Any]) -> Any:
+        if not self._fields:
+            return schema
+
         def field_with_types(field: Any) -> Any:
             numberings, places = self._fields[field.name], count()
             return field.with_type(

@@ -19,7 +19,7 @@ from airflow_provider_layout.formats.arrow.sizes import Sizer, join
 from airflow_provider_layout.formats.parquet import metadata as fmt
 from airflow_provider_layout.formats.parquet.arrow.batches import PIECE_BYTES, Batches, TooLarge, batches
 from airflow_provider_layout.formats.parquet.arrow.column_types import has_int96, held_schema
-from airflow_provider_layout.formats.parquet.arrow.footers import open_parquet, physical_schema
+from airflow_provider_layout.formats.parquet.arrow.footers import has_schema_of, open_parquet
 from airflow_provider_layout.formats.parquet.arrow.labels import Labels
 from airflow_provider_layout.formats.parquet.arrow.page_sizes import pages
 from airflow_provider_layout.model.errors import describe
@@ -100,9 +100,7 @@ class Reader:
                 with naming(location):
                     file = self._open(source, self._unit)
                     metadata = file.metadata
-                    if not metadata.schema.equals(self.metadata.schema) and (
-                        physical_schema(metadata) != physical_schema(self.metadata)
-                    ):
+                    if not has_schema_of(metadata, self.metadata):
                         raise OSError("its schema is not the one that was planned for")
                 for index in range(metadata.num_row_groups):
                     if metadata.row_group(index).num_rows:
@@ -164,6 +162,11 @@ class Reader:
         buffer_size = 0 if isinstance(source, pa.BufferReader) else 2**16 if isinstance(source, pa.OSFile) else remote
         options = {"page_checksum_verification": True, "pre_buffer": False, "read_dictionary": self.labels.columns}
         return open_parquet(source, coerce_int96_timestamp_unit=unit, buffer_size=buffer_size, **options)
+
+
+def read_metadata(location: str) -> Any:
+    with naming(location), open_input(location) as source:
+        return open_parquet(source).metadata
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from airflow_provider_layout.formats.arrow.filesystems import open_output
 from airflow_provider_layout.formats.arrow.sizes import regroup
 from airflow_provider_layout.formats.arrow.writing import write_files
 from airflow_provider_layout.formats.parquet.arrow.encoding import ROW_GROUP_BYTES, encode
-from airflow_provider_layout.formats.parquet.arrow.reading import Reader
+from airflow_provider_layout.formats.parquet.arrow.reading import Reader, read_metadata
 from airflow_provider_layout.formats.parquet.arrow.verification import compare_footers
 from airflow_provider_layout.model.rewriting import FileGroup, Output
 
@@ -22,7 +22,7 @@ def write_verified(
         _write(location, pieces, like, group)
 
     def count_rows(locations: Sequence[str]) -> list[int]:
-        footers = [Reader(location, "us").metadata for location in locations]
+        footers = list(map(read_metadata, locations))
         compare_footers(footers, like.metadata, group.rows_due)
         return [footer.num_rows for footer in footers]
 
