@@ -12,20 +12,30 @@ The concurrency contract, for each partition:
 7. Journal the result, wait out listings again, and lift the fence.
 
 A swap leaves out the steps that it has no use for. So a reader finds a partition whole, fenced or absent, and old rows
-never enter one that was overwritten. `settle` is steps 5 to 7, for the run itself and for whoever recovers it.
+never enter one that was overwritten. Steps 5 to 7 are the same for the run itself and for whoever recovers it.
+
+A batch does not sleep. It yields the seconds of each wait, so that the `Pipeline` can go on with another meanwhile.
 """
 
 from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from airflow_provider_layout.commit import late
 from airflow_provider_layout.commit.catalog_edits import CatalogEdits
 from airflow_provider_layout.commit.journal import Change
 from airflow_provider_layout.commit.lease import Lease
-from airflow_provider_layout.commit.mover import Mover, files_below, wait_out_listings
+from airflow_provider_layout.commit.mover import (
+    Mover,
+    draft_fences,
+    files_below,
+    listing_seconds,
+    sync_directories,
+    sync_moves_out,
+)
 from airflow_provider_layout.commit.preconditions import FILES_CHANGED, changed_contents, objection
 from airflow_provider_layout.commit.target import Target
 from airflow_provider_layout.commit.writers import Writers
@@ -35,6 +45,7 @@ from airflow_provider_layout.planning import swaps as rules
 from airflow_provider_layout.planning.swaps import CLAIMED, OVERWRITTEN, Condition
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 _UNDECIDED = "the run ended before the swap was decided, so nothing has changed"
 
@@ -51,21 +62,28 @@ class Batch:
         self._movers = {swap.number: Mover(change.work, lease, change.id, swap) for swap in swaps if swap.moves_files}
         self._called_off: dict[int, Outcome] = {}
         self._recovering = False
-        self.fenced_seconds = 0.0
+        self.outcomes: tuple[Outcome, ...] = ()
+        """One for each swap, once the batch has ended."""
 
-    def commit(self, writers: Writers) -> tuple[Outcome, ...]:
+    @property
+    def fenced_seconds(self) -> float:
+        """The longest time for which any one of its fences stood."""
+        return max((mover.fenced_seconds for mover in self._movers.values()), default=0.0)
+
+    def prepare(self) -> None:
+        """All that can be done with no fence up."""
         self._lease.check()
         self._move(Mover.make_places)
         self._change.write(f"{self._number}.intent", Intent(tuple(self._swaps)))
         self._move(Mover.prepare)
-        fenced = time.monotonic()
-        self._move(Mover.fence)
-        wait_out_listings(self._going())
+
+    def commit(self, writers: Writers) -> Iterator[float]:
+        self._fence()
+        yield listing_seconds(self._going())
         self._step(self._going(), lambda swap: self._enter(swap, writers))
+        self._for_all([swap for swap in self._going() if swap.incoming], self._sync)
         self._edit_catalog()
-        outcomes = self.settle(Outcomes(tuple(self._called_off.values())))
-        self.fenced_seconds = time.monotonic() - fenced if self._movers else 0.0
-        return outcomes
+        yield from self._settle(Outcomes(tuple(self._called_off[number] for number in sorted(self._called_off))))
 
     def recover(self) -> tuple[Outcome, ...]:
         self._recovering = True
@@ -82,37 +100,72 @@ class Batch:
             self._edits.register([swap for swap in going if swap.registers])
         except self._target.engine.errors as error:  # No fence may stay up for the sake of the second.
             log.warning("Restored partitions may lack their time of creation: %s", describe(error))
-        return self.settle(self._all_off_but(going))
+        for seconds in self._settle(self._all_off_but(going)):
+            time.sleep(seconds)
+        return self.outcomes
 
-    def settle(self, proposal: Outcomes) -> tuple[Outcome, ...]:
+    def _settle(self, proposal: Outcomes) -> Iterator[float]:
         decision = self._change.write(f"{self._number}.decision", proposal)
-        result = self._change.find(f"{self._number}.result", Outcomes) or self._carry_out(decision)
-        self._lift(self._swaps)
+        may_be_done = self._recovering or decision is not proposal
+        result = self._change.find(f"{self._number}.result", Outcomes) if may_be_done else None
+        result = result or (yield from self._carry_out(decision))
+        yield from self._lift(self._swaps)
         self._remove_directories(result)
         for outcome in result.outcomes:
             if outcome.is_committed and outcome.swap in self._movers:
                 self._movers[outcome.swap].release_origins()
         self._change.write(f"{self._number}.lifted", Mark())
-        return result.outcomes
+        self.outcomes = result.outcomes
+
+    def _each(self, call: Callable[[Swap], T], swaps: Iterable[Swap]) -> tuple[T, ...]:
+        """Side by side where the store's calls are slow. The catalog's clients are for one thread."""
+        if any(swap.changes_rows for swap in self._swaps):
+            return tuple(map(call, swaps))
+        return self._store.each(call, swaps)
 
     # Before the decision.
 
     def _going(self) -> list[Swap]:
         return [swap for swap in self._swaps if swap.number not in self._called_off]
 
+    def _moving(self) -> list[Swap]:
+        return [swap for swap in self._going() if swap.moves_files]
+
     def _move(self, step: Callable[[Mover], None]) -> None:
-        self._step([swap for swap in self._going() if swap.moves_files], lambda swap: step(self._movers[swap.number]))
+        self._step(self._moving(), lambda swap: step(self._movers[swap.number]))
+
+    def _fence(self) -> None:
+        # With no wait between drafting them and putting them up, no other batch's lift deletes the drafts.
+        drafts: dict[int, list[str]] = {}
+        work, change_id = self._change.work, self._change.id
+        self._for_all(self._moving(), lambda swaps: drafts.update(draft_fences(work, change_id, swaps)))
+        self._move(lambda mover: mover.fence(drafts[mover.swap.number]))
+        self._for_all(self._moving(), self._sync)
 
     def _step(self, swaps: Sequence[Swap], step: Callable[[Swap], str | None]) -> None:
         """Take one step for each swap. An objection or an error calls off that swap alone."""
-        if swaps:
-            self._lease.check()
-        for swap in swaps:
+
+        def take(swap: Swap) -> None:
             try:
                 if reason := step(swap):
                     self._called_off[swap.number] = Outcome(swap.number, State.SKIPPED, reason)
             except OSError as error:
                 self._called_off[swap.number] = self._after_error(swap, error)
+
+        if swaps:
+            self._lease.check()
+        self._each(take, swaps)
+
+    def _for_all(self, swaps: Sequence[Swap], step: Callable[[Sequence[Swap]], None]) -> None:
+        """Take one step for all of the swaps together. An error calls them all off."""
+        try:
+            if swaps:
+                step(swaps)
+        except OSError as error:
+            self._called_off |= {swap.number: self._after_error(swap, error) for swap in swaps}
+
+    def _sync(self, swaps: Sequence[Swap]) -> None:
+        sync_directories(self._store, swaps)
 
     def _after_error(self, swap: Swap, error: OSError) -> Outcome:
         if swap.moves_files and isinstance(error, (FileNotFoundError, FileExistsError)):
@@ -155,37 +208,46 @@ class Batch:
 
     # After it.
 
-    def _carry_out(self, decision: Outcomes) -> Outcomes:
+    def _carry_out(self, decision: Outcomes) -> Generator[float, None, Outcomes]:
         called_off = {outcome.swap: outcome for outcome in decision.outcomes}
         outcomes = {s.number: called_off.get(s.number, Outcome(s.number, State.COMMITTED)) for s in self._swaps}
         stuck: dict[int, OSError] = {}
 
         def settle_each(swaps: Iterable[Swap], step: Callable[[Swap], Outcome]) -> None:
-            for swap in swaps:
+            def settle(swap: Swap) -> None:
                 self._lease.check()
                 try:
                     outcomes[swap.number] = step(swap)
                 except OSError as error:
                     stuck[swap.number] = error
 
+            self._each(settle, swaps)
+
+        def committed(swaps: Iterable[Swap]) -> list[Swap]:
+            return [swap for swap in swaps if swap.number not in stuck and outcomes[swap.number].is_committed]
+
         def removed() -> list[Swap]:
-            settled = (swap for swap in self._swaps if swap.number not in stuck)
-            return [swap for swap in settled if swap.removes_directory and outcomes[swap.number].is_committed]
+            return committed(swap for swap in self._swaps if swap.removes_directory)
 
         going = [swap for swap in self._swaps if swap.number not in called_off]
         withdrawn = (swap for swap in self._swaps if swap.moves_files and swap.number in called_off)
         settle_each(withdrawn, lambda swap: self._call_off(swap, called_off[swap.number]))
         settle_each((s for s in going if s.unregisters and s.contents and not s.moves_files), self._confirm_drop)
         in_use = self._edits.in_use(removed())
-        leaving = (swap for swap in going if swap.moves_files and not swap.restores_directory)
+        leaving = [swap for swap in going if swap.moves_files and not swap.restores_directory]
         settle_each(leaving, lambda swap: self._finish(swap, swap.number in in_use))
+        try:
+            sync_moves_out(self._store, leaving)
+        except OSError as error:
+            cause = describe(error)
+            settle_each(committed(leaving), lambda swap: self._reverse(swap, Outcome(swap.number, State.FAILED, cause)))
         # A writer registers its partition after it has written the files, so it may show only now.
         in_use = self._edits.in_use(removed())
         settle_each(removed(), lambda swap: self._conclude_removal(swap, swap.number in in_use))
 
         self._edits.take_back([swap for swap in going if not outcomes[swap.number].is_committed])
         if stuck:
-            self._lift([swap for swap in self._swaps if swap.number not in stuck])
+            yield from self._lift([swap for swap in self._swaps if swap.number not in stuck])
             name, first = next((s.partition.name, stuck[s.number]) for s in self._swaps if s.number in stuck)
             cause = f"the swap of {name} could neither finish nor be undone, and stays fenced: {describe(first)}"
             raise LayoutError(self._target.table.name, cause, "No row is lost. Mend the cause and run recover.")
@@ -197,7 +259,7 @@ class Batch:
 
     def _finish(self, swap: Swap, is_in_use: bool) -> Outcome:
         mover = self._movers[swap.number]
-        if reversal := self._change.find(f"{swap.number}.reversal", Outcome):
+        if self._recovering and (reversal := self._change.find(f"{swap.number}.reversal", Outcome)):
             return self._reverse(swap, reversal)
         try:
             condition = mover.move_out(
@@ -261,12 +323,12 @@ class Batch:
         )
         return Outcome(swap.number, State.UNRESOLVED, reason)
 
-    def _lift(self, swaps: Sequence[Swap]) -> None:
+    def _lift(self, swaps: Sequence[Swap]) -> Iterator[float]:
         if fenced := [swap for swap in swaps if swap.moves_files]:
             self._store.delete_tree(self._change.work.fence_drafts(self._change.id))  # No fence can go up after this.
-            wait_out_listings(fenced)
-            for swap in fenced:
-                self._movers[swap.number].lift()
+            yield listing_seconds(fenced)
+            self._each(lambda swap: self._movers[swap.number].lift(), fenced)
+            self._sync(fenced)
 
     def _remove_directories(self, result: Outcomes) -> None:
         """Those that a drop has emptied, and those that were made for a restore in vain."""

@@ -1,9 +1,9 @@
-"""The checksums of a backup, taken as its change closes, by which a restore tells that its files are as they were."""
+"""The checksums of a backup, taken by the time that its change closes. They show a restore that its files are sound."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
 
 from airflow_provider_layout.commit.journal import Change
@@ -27,15 +27,35 @@ def checksums_of(store: Store, locations: Sequence[str]) -> tuple[str | None, ..
 
 
 def record_checksums(change: Change) -> None:
+    """Those of all the files that this run has recorded none for."""
     store, backup = change.work.store, change.work.backup(change.id)
-    if not store.has_directories:
-        return
-    locations = (location for location, entry in store.walk(backup) if not entry.is_directory)
+    if store.has_directories:
+        names = (entry.name for entry in store.scan_if_there(backup) if entry.is_directory)
+        _record(change, [name for name in names if name not in change.checksummed])
+
+
+def record_for_swaps(change: Change, numbers: Iterable[int]) -> None:
+    """Each swap's files are read as soon as its number comes."""
+    if change.work.store.has_directories:
+        _record(change, map(str, numbers))
+
+
+def _record(change: Change, names: Iterable[str]) -> None:
+    store, backup, done = change.work.store, change.work.backup(change.id), set[str]()
+
+    def by_path() -> Iterator[tuple[str, str]]:
+        for name in names:
+            locations = [location for location, entry in store.walk(f"{backup}/{name}") if not entry.is_directory]
+            found = zip(locations, checksums_of(store, locations), strict=True)
+            yield from ((location[len(backup) :], value) for location, value in found if value)
+            done.add(name)
+
+    checksums = by_path()
     for number in count(max(change.numbers(_RECORD), default=0) + 1):
-        if not (some := list(islice(locations, _FILES_PER_RECORD))):
+        if not (some := dict(islice(checksums, _FILES_PER_RECORD))):
             break
-        found = zip(some, checksums_of(store, some), strict=True)
-        change.write(f"{number}.{_RECORD}", Checksums({at[len(backup) :]: value for at, value in found if value}))
+        change.write(f"{number}.{_RECORD}", Checksums(some))
+    change.checksummed |= done
 
 
 def recorded_checksums(change: Change) -> dict[str, str]:

@@ -60,6 +60,8 @@ class Change:
         self._translated = format1.translations(work, change_id, names, self.read)
         self.damaged: dict[str, Damaged] = {}
         """The records that this run has tried to read, and could not."""
+        self.checksummed: set[str] = set()
+        """The entries of its backup's directory whose files' checksums this run has recorded."""
 
     def has(self, record: str) -> bool:
         """As of the journal's listing, and this run's own reads and writes since."""

@@ -168,7 +168,7 @@ class Lease:
                 self._store.touch(self._path(self._number or 0))
 
     def _files(self) -> dict[int, Entry]:
-        entries = self._store.list_if_there(self._work.lease)
+        entries = self._store.scan_if_there(self._work.lease)
         return {int(entry.name): entry for entry in entries if _NAME.fullmatch(entry.name)}
 
     def _path(self, number: int) -> str:

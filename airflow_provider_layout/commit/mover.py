@@ -27,11 +27,14 @@ LISTING_SECONDS = 0.1
 _LISTING_SECONDS_PER_FILE = 0.00005
 
 
+def listing_seconds(swaps: Iterable[Swap]) -> float:
+    """Long enough that a listing of any of their directories, begun before now, has ended."""
+    sizes = [rules.file_count(swap) for swap in swaps if swap.moves_files]
+    return LISTING_SECONDS + max(sizes) * _LISTING_SECONDS_PER_FILE if sizes else 0.0
+
+
 def wait_out_listings(swaps: Iterable[Swap]) -> None:
-    """For long enough that a listing of any of their directories, begun before now, has ended."""
-    sizes = [len(s.incoming) + len(s.outgoing) + len(s.renames) + len(s.bystanders) for s in swaps if s.moves_files]
-    if sizes:
-        time.sleep(LISTING_SECONDS + max(sizes) * _LISTING_SECONDS_PER_FILE)
+    time.sleep(listing_seconds(swaps))
 
 
 def entries_below(store: Store, directory: str) -> dict[str, Entry]:
@@ -44,14 +47,35 @@ def files_below(store: Store, directory: str) -> dict[str, File]:
     return files_of(entries_below(store, directory))
 
 
+def draft_fences(work: WorkDir, change_id: str, swaps: Sequence[Swap]) -> dict[int, list[str]]:
+    """By the swaps' numbers, a file in the work directory for each of their fences."""
+    work.make(place := work.fence_drafts(change_id))
+    drafts = {swap.number: [f"{place}/{uuid.uuid4().hex}" for _ in swap.fences] for swap in swaps}
+    work.store.create_alike([draft for own in drafts.values() for draft in own], work.fence_text(change_id).encode())
+    return drafts
+
+
+def sync_directories(store: Store, swaps: Iterable[Swap]) -> None:
+    store.sync(*(swap.directory for swap in swaps))
+
+
+def sync_moves_out(store: Store, swaps: Sequence[Swap]) -> None:
+    """The backups come first, so that a power cut leaves each old file in one place or the other."""
+    store.sync(*(swap.backup for swap in swaps))
+    sync_directories(store, swaps)
+
+
 class Mover:
+    """After `fence`, `move_in`, `move_out` and `lift` the caller syncs, since it can do that for many swaps at once."""
+
     def __init__(self, work: WorkDir, lease: Lease, change_id: str, swap: Swap) -> None:
         self._work = work
         self._store = work.store
         self._lease = lease
         self._change_id = change_id
-        self._drafts: list[str] = []
+        self._fenced_at: float | None = None
         self.swap = swap
+        self.fenced_seconds = 0.0
         self.missed: list[File] = []
         """The old files that were no longer there when `move_out` came for them."""
 
@@ -84,15 +108,14 @@ class Mover:
             self._keep_spares()
         for origin, names in self._lent().items():
             self._borrow(origin, names)
-        self._draft_fences()
 
-    def fence(self) -> None:
+    def fence(self, drafts: Sequence[str]) -> None:
         def put_up(draft_and_name: tuple[str, str]) -> None:
             with contextlib.suppress(FileExistsError):
                 self._store.move(draft_and_name[0], f"{self.swap.directory}/{draft_and_name[1]}")
 
-        self._store.each(put_up, zip(self._drafts, self.swap.fences, strict=True))
-        self._store.sync(self.swap.directory)
+        self._fenced_at = self._fenced_at or time.monotonic()
+        self._store.each(put_up, zip(drafts, self.swap.fences, strict=True))
 
     def move_in(self) -> None:
         self._move_in([item.file.name for item in self.swap.incoming], self.swap.staging)
@@ -112,8 +135,6 @@ class Mover:
         if with_latecomers and rules.is_fenced(swap, present := self.present() or {}):
             # What is hidden may be a writer's unfinished work.
             self._to_backup([file for path, file in present.items() if is_visible(path) or path == "_SUCCESS"])
-        self._store.sync(swap.backup)
-        self._store.sync(swap.directory)
         return rules.examine(swap, self.present())
 
     def return_latecomers(self) -> None:
@@ -124,6 +145,7 @@ class Mover:
             for path in late:
                 with contextlib.suppress(FileNotFoundError, FileExistsError):  # Dropped, or written once more.
                     self._move_in([path], self.swap.backup)
+                    self._store.sync(self.swap.directory)
 
     def put_back(self) -> Condition:
         """Undo `move_out`, unless the partition has been replaced since."""
@@ -142,6 +164,7 @@ class Mover:
             if not (waiting := self.backed_up().keys() - (self._files(swap.directory) or {}).keys()):
                 break  # Another writer has used these names again, and wins.
             self._move_in(sorted(waiting), swap.backup)
+            self._store.sync(swap.directory)
         return Condition.DAMAGED
 
     def withdraw(self) -> bool:
@@ -203,7 +226,7 @@ class Mover:
 
     def lift(self) -> None:
         self._store.each(lambda fence: self._store.delete(f"{self.swap.directory}/{fence}"), self.swap.fences)
-        self._store.sync(self.swap.directory)
+        self.fenced_seconds = time.monotonic() - self._fenced_at if self._fenced_at else 0.0
 
     def remove_directory(self) -> None:
         """With the levels above it, as far as they are empty, or a repair would register it."""
@@ -236,20 +259,16 @@ class Mover:
             held = self._files(origin) or {}
             self._store.copy_ahead([held[name] for name in names if name in held], origin, self.swap.staging)
 
-    def _draft_fences(self) -> None:
-        self._work.make(place := self._work.fence_drafts(self._change_id))
-        self._drafts = [f"{place}/{uuid.uuid4().hex}" for _ in self.swap.fences]
-        self._store.create_alike(self._drafts, self._work.fence_text(self._change_id).encode())
-
     def _keep_fenced(self, present: dict[str, File]) -> bool:
         """Put the fence up again if someone has deleted it. False if the swap's files have gone with it."""
         if rules.is_fenced(self.swap, present):
             return True
         if not rules.has_own_files(self.swap, present):
             return False
-        self._draft_fences()
+        drafts = draft_fences(self._work, self._change_id, [self.swap])
         self._lease.check()
-        self.fence()
+        self.fence(drafts[self.swap.number])
+        self._store.sync(self.swap.directory)
         wait_out_listings([self.swap])
         return True
 
@@ -263,7 +282,6 @@ class Mover:
         for below in _subdirectories(paths):
             self._store.make_directory(directory + below, like=source + below)
         self._store.each(lambda path: self._move(path, source, directory), paths)
-        self._store.sync(directory)
 
     def _to_backup(self, files: Sequence[File]) -> Sequence[File]:
         """Returns those that another writer was first to take."""

@@ -30,7 +30,7 @@ def objection(target: Target, swap: Swap, writers: Writers) -> str | None:
         ):
             return reason
     else:
-        entries = store.list(swap.directory)
+        entries = store.scan(swap.directory)
         present = {entry.name: entry.file for entry in entries}
         if reason := writers.objection(swap.partition, entries):
             return reason

@@ -56,5 +56,5 @@ class Preview(Transaction[T]):
     def discard(self, staged_work: Iterable[str]) -> None:
         pass
 
-    def _commit(self, planned: list[Swap]) -> Result:
+    def _commit(self, planned: Sequence[Swap]) -> Result:
         return Result(tuple(planned))

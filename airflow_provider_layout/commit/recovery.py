@@ -11,7 +11,7 @@ from airflow_provider_layout.commit.closing import close, settled
 from airflow_provider_layout.commit.journal import ALTERED, SPECIFIED, TRANSITION, Change
 from airflow_provider_layout.commit.lease import Lease
 from airflow_provider_layout.commit.target import Target
-from airflow_provider_layout.model.errors import Refused
+from airflow_provider_layout.model.errors import LayoutError, Refused
 from airflow_provider_layout.model.journal import Mark
 from airflow_provider_layout.model.rebucketing import Transition
 from airflow_provider_layout.model.reports import Note
@@ -34,19 +34,36 @@ def recover(target: Target, lease: Lease, change: Change, state: str, warn: Call
             target = named if backups.belongs_to(change.header, named.table) else target
         elif target.store.stat(change.header.location):
             return Recovery(False)  # Only the table's own catalog knows how far the change got.
+    outcomes = recover_batches(target, lease, change)
+    if is_closed := not _has_transition_to_finish(target, change):
+        lease.check()
+        close(target, change, settled(change.results()), state, None, warn)
+    return Recovery(is_closed, outcomes)
+
+
+def recover_batches(target: Target, lease: Lease, change: Change) -> tuple[Note, ...]:
+    """Settle every open batch. One that cannot be settled keeps no other's fences up."""
     # A paused run may yet journal one more intent. It then finds its lease gone and moves nothing, but a later recovery
     # would take the files that another run has restored meanwhile for this batch's, and withdraw them.
     lease.check()
     change.write(f"{change.next_batch}.lifted", Mark())
-    outcomes = []
-    for number in change.open_batches:
-        swaps = change.swaps(number)
-        for swap, outcome in zip(swaps, Batch(target, change, lease, number, swaps).recover(), strict=True):
-            outcomes.append(Note(swap.partition.name, outcome.reason or "the swap was finished"))
-    if is_closed := not _has_transition_to_finish(target, change):
-        lease.check()
-        close(target, change, settled(change.results()), state, None, warn)
-    return Recovery(is_closed, tuple(outcomes))
+    # A damaged record stops recovery before it has changed anything.
+    batches = {number: change.swaps(number) for number in change.open_batches}
+    notes: list[Note] = []
+    errors: list[Exception] = []
+    for number, swaps in batches.items():
+        if errors:
+            lease.check()
+        try:
+            outcomes = zip(swaps, Batch(target, change, lease, number, swaps).recover(), strict=True)
+            notes += [
+                Note(swap.partition.name, outcome.reason or "the swap was finished") for swap, outcome in outcomes
+            ]
+        except (LayoutError, OSError) as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
+    return tuple(notes)
 
 
 def _needs_catalog(change: Change) -> bool:

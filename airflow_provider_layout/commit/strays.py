@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from airflow_provider_layout.commit.mover import Mover, wait_out_listings
+from airflow_provider_layout.commit.mover import Mover, sync_moves_out, wait_out_listings
 from airflow_provider_layout.commit.transaction import Transaction
 from airflow_provider_layout.model.table import base_name, parent
 from airflow_provider_layout.planning import swaps as rules
@@ -24,6 +24,7 @@ def settle_stray_fence(transaction: Transaction[Any], fence: str) -> str | None:
             if done := _settle(mover := Mover(change.work, transaction.lease, change.id, swap), transaction):
                 wait_out_listings([swap])
                 mover.lift()
+                change.work.store.sync(directory)
                 return f"its directory was renamed mid-swap; {done}"
     return None
 
@@ -38,6 +39,8 @@ def _settle(mover: Mover, transaction: Transaction[Any]) -> str | None:
         return "the old files stay"
     if arrived and all(arrived):
         mover.make_places()
-        if mover.move_out(transaction.lease.check) is rules.Condition.COMPLETE:
+        condition = mover.move_out(transaction.lease.check)
+        sync_moves_out(transaction.work.store, [swap])
+        if condition is rules.Condition.COMPLETE:
             return "the swap was finished"
     return None

@@ -6,22 +6,22 @@ import contextlib
 import dataclasses
 import logging
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import timedelta
 from typing import Generic, TypeVar
 
-from airflow_provider_layout.commit import backups
-from airflow_provider_layout.commit.batch import Batch
+from airflow_provider_layout.commit import backups, checksums
 from airflow_provider_layout.commit.closing import Settled, close, has_changed, settled
 from airflow_provider_layout.commit.journal import Change, next_change_id, read_journal
 from airflow_provider_layout.commit.late import late_renames
 from airflow_provider_layout.commit.lease import Lease
 from airflow_provider_layout.commit.mover import Mover
-from airflow_provider_layout.commit.recovery import recover
+from airflow_provider_layout.commit.pipeline import Pipeline
+from airflow_provider_layout.commit.recovery import recover, recover_batches
 from airflow_provider_layout.commit.target import Target
 from airflow_provider_layout.commit.writers import Writers
 from airflow_provider_layout.model.errors import LayoutError, NeedsSpark, Progress, Refused, describe
-from airflow_provider_layout.model.journal import Header, State, Swap
+from airflow_provider_layout.model.journal import Header, Outcome, State, Swap
 from airflow_provider_layout.model.plan import Notes, Plan, Result
 from airflow_provider_layout.model.reports import ChangeReport, Note
 from airflow_provider_layout.model.rewriting import FileGroup
@@ -91,8 +91,37 @@ class Transaction(Generic[T]):
         """Commit each plan's swaps before the next plan is asked for."""
         results = []
         for plan in plans:
-            results += [Result(notes=plan.notes), *map(self._commit, rules.batches(plan.swaps))]
+            results += [Result(notes=plan.notes), *([self._commit(plan.swaps)] if plan.swaps else [])]
         return Result.total(results)
+
+    def pipeline(self, on_result: Callable[[Sequence[Swap], Result], None]) -> Pipeline:
+        """It takes swaps that are `enrolled`, and reports on each batch as it ends. Use one at a time."""
+
+        def on_end(results: Sequence[tuple[Swap, Outcome]], fenced_seconds: float) -> None:
+            self.fenced_seconds = round(max(self.fenced_seconds, fenced_seconds), 3)
+            self._settled += settled(results)
+            if any(swap.changes_rows for swap, _ in results):
+                log.info("Changing partitions: %d done", len(self._settled))
+            on_result([swap for swap, _ in results], _result_of(results))
+
+        return Pipeline(self.target, self.begin(), self.lease, self.writers, on_end)
+
+    def enrolled(self, swap: Swap) -> Swap:
+        """The swap with its places and its fences in this change."""
+        fences = rules.fence_names(swap, self.begin().id, self.target.table.format)
+        return dataclasses.replace(self.place(swap), fences=fences)
+
+    def record_checksums(self, swaps: Iterable[int]) -> None:
+        """Those of the backups of swaps that are committed, which the closing of the change then passes over."""
+        checksums.record_for_swaps(self.begin(), swaps)
+
+    def settle_open_batches(self) -> None:
+        """After an error in a commit, lift its fences without waiting for the transaction to end."""
+        try:
+            if self.lease.is_ours():
+                recover_batches(self.target, self.lease, self._as_journalled(self.begin()))
+        except Exception as error:
+            log.warning("Some swaps are not settled yet: %s", describe(error))
 
     def finish(self, report: R, *, failed: bool = False) -> R:
         """Close this run's change, and complete its report."""
@@ -203,28 +232,15 @@ class Transaction(Generic[T]):
         for location in staged_work:
             self.work.store.delete_tree(location)
 
-    def _commit(self, planned: list[Swap]) -> Result:
-        change, table = self.begin(), self.target.table
-        if any(swap.changes_rows for swap in planned):
-            log.info("Changing partitions: %d done", len(self._settled))
-        if any(swap.is_whole or swap.unregisters for swap in planned):
-            self.target.current()  # The catalog would apply the edits to a table that has taken this one's name.
-        swaps = [
-            dataclasses.replace(self.place(swap), fences=rules.fence_names(swap, change.id, table.format))
-            for swap in planned
-        ]
-        batch = Batch(self.target, change, self.lease, change.next_batch, swaps)
-        results = list(zip(swaps, batch.commit(self.writers()), strict=True))
-        self.fenced_seconds = round(max(self.fenced_seconds, batch.fenced_seconds), 3)
-        self._settled += settled(results)
+    def _commit(self, planned: Sequence[Swap]) -> Result:
+        results: list[Result] = []
+        pipeline = self.pipeline(lambda _, result: results.append(result))
+        pipeline.add([*map(self.enrolled, planned)])
+        pipeline.run()
+        return Result.total(results)
 
-        def notes(*states: State) -> tuple[Note, ...]:
-            return tuple(Note(swap.partition.name, o.reason) for swap, o in results if o.state in states)
-
-        return Result(
-            tuple(rules.as_settled(swap, outcome) for swap, outcome in results if outcome.is_committed),
-            Notes(skipped=notes(State.SKIPPED), failed=notes(State.FAILED, State.UNRESOLVED)),
-        )
+    def _as_journalled(self, own: Change) -> Change:
+        return next(change for change in read_journal(self.work) if change.id == own.id)
 
     def _recover_journal(self) -> None:
         table, self.changes = self.target.table, read_journal(self.work)
@@ -259,8 +275,7 @@ class Transaction(Generic[T]):
             if self.lease.is_ours():
                 # The catalog and the journal may both hold something whose writing seemed to fail.
                 self.target.reload()
-                change = next(change for change in read_journal(self.work) if change.id == own.id)
-                if change.unfinished:
+                if (change := self._as_journalled(own)).unfinished:
                     self._recover(change, "failed")
         except Exception as error:
             log.warning("Change %s is left to the next run: %s", own.id, describe(error))
@@ -278,3 +293,13 @@ class Transaction(Generic[T]):
         recovery = recover(self.target, self.lease, change, state, self.warnings.append)
         self.outcomes += recovery.outcomes
         return recovery.is_closed
+
+
+def _result_of(results: Sequence[tuple[Swap, Outcome]]) -> Result:
+    def notes(*states: State) -> tuple[Note, ...]:
+        return tuple(Note(swap.partition.name, outcome.reason) for swap, outcome in results if outcome.state in states)
+
+    return Result(
+        tuple(rules.as_settled(swap, outcome) for swap, outcome in results if outcome.is_committed),
+        Notes(skipped=notes(State.SKIPPED), failed=notes(State.FAILED, State.UNRESOLVED)),
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
@@ -33,6 +34,7 @@ class Writers:
         self._root = root
         self._settle_time = settle_time
         self._seen: dict[str, dict[str, set[str]]] = {}
+        self._lock = threading.Lock()
 
     def objection(self, partition: Partition, entries: Sequence[Entry], *, to_any_file: bool = False) -> str | None:
         """Why no file of a partition may move now or, with `to_any_file`, why some may not."""
@@ -52,8 +54,9 @@ class Writers:
         inside = is_within(directory, self._root)
         above = parent(directory) if inside else self._root
         while is_within(above, self._root):
-            if above not in self._seen:
-                self._seen[above] = self._live(above, self._store.list_if_there(above))
+            with self._lock:
+                if above not in self._seen:
+                    self._seen[above] = self._live(above, self._store.scan_if_there(above, _STAGING))
             for staging, partitions in self._seen[above].items():
                 # Until a job has opened its first file, it may be about to write anywhere.
                 if not partitions or not inside or directory[len(above) + 1 :] in partitions:

@@ -25,16 +25,15 @@ def compact(context: Context, request: CompactRequest) -> CompactReport:
         plans = compacting.plans(transaction, backlog, request)
         transaction.expire_due()
 
-        accounts = [backlog.account]
-        for plan in plans:
-            if request.dry_run:
-                accounts.append(account.estimated(plan))
-            else:
-                verified = compacting.rewrite(transaction, plan)
-                result = transaction.commit([verified])
-                accounts.append(account.committed(verified, result))
+        if request.dry_run:
+            total = Account.total([backlog.account, *map(account.estimated, plans)])
+        else:
+            with compacting.committer(transaction, backlog) as committer:
+                rewritten = [compacting.rewrite(transaction, plan, committer) for plan in plans]
+            total = account.committed(
+                Account.total([backlog.account, *rewritten]), committer.committed, committer.notes
+            )
 
-        total = Account.total(accounts)
         report = account.report(target.table.name, request, total, transaction.fenced_seconds)
         report = transaction.finish(report, failed=bool(report.failed))
     return unless_failed(report, total.notes.failed)

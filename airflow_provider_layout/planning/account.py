@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from airflow_provider_layout.model.compaction import CompactedPartition, CompactReport, CompactRequest, rewrites
-from airflow_provider_layout.model.plan import Notes, Plan, Result
+from airflow_provider_layout.model.plan import Notes, Plan
 from airflow_provider_layout.model.reports import Note, format_size, format_time, listed, plural
 from airflow_provider_layout.model.requests import no_match
 from airflow_provider_layout.model.rewriting import FileGroup
@@ -25,9 +25,11 @@ class Merge:
     rows: int
     paths: tuple[tuple[str | None, int], ...]
     """Each reason for needing Spark, with its number of files."""
+    swap: int = 0
+    """The number of the swap that is to commit it."""
 
     @staticmethod
-    def of(groups: Sequence[FileGroup], new_sizes: Iterable[int]) -> Merge:
+    def of(groups: Sequence[FileGroup], new_sizes: Iterable[int], swap: int = 0) -> Merge:
         paths = Counter[str | None]()
         for group in groups:
             paths[group.needs_spark] += len(group.inputs)
@@ -37,6 +39,7 @@ class Merge:
             Sizes.of(new_sizes),
             sum(group.rows for group in groups),
             tuple(paths.items()),
+            swap,
         )
 
 
@@ -81,10 +84,10 @@ def estimated(plan: CompactionPlan) -> Account:
     return dataclasses.replace(plan.account, merges=tuple(merges))
 
 
-def committed(plan: CompactionPlan, result: Result) -> Account:
-    groups = _by_directory(plan.groups)
-    merges = (Merge.of(groups[swap.directory], (item.file.size for item in swap.incoming)) for swap in result.swaps)
-    return dataclasses.replace(plan.account, merges=tuple(merges), notes=plan.account.notes + result.notes)
+def committed(rewritten: Account, swaps: Container[int], notes: Iterable[Notes]) -> Account:
+    """With only the merges of these swaps."""
+    merges = tuple(merge for merge in rewritten.merges if merge.swap in swaps)
+    return dataclasses.replace(rewritten, merges=merges, notes=Notes.total([rewritten.notes, *notes]))
 
 
 def report(table: str, request: CompactRequest, account: Account, fenced_seconds: float) -> CompactReport:

@@ -18,9 +18,9 @@ from airflow_provider_layout.planning.formats import REWRITABLE, obstacle_to_com
 
 T = TypeVar("T")
 
-# A batch is fenced as one, so these bound how long its readers wait, and how large a journal record gets.
+# These bound what is planned and rewritten together, and so held in memory.
 MAX_BATCH_FILES = 10_000
-MAX_BATCH_PARTITIONS = 200
+MAX_BATCH_PARTITIONS = 2500
 _LISTED_AT_ONCE = 32
 
 
@@ -202,13 +202,15 @@ def batches(groups: Sequence[FileGroup], max_bytes: int) -> Iterator[list[FileGr
         yield batch
 
 
-def batched(swaps: Iterable[T], file_count: Callable[[T], int], limit: int | None = None) -> Iterator[list[T]]:
+def batched(
+    swaps: Iterable[T], file_count: Callable[[T], int], limit: int | None = None, max_files: int | None = None
+) -> Iterator[list[T]]:
     """Cut items of one partition each into batches."""
     batch: list[T] = []
     count = 0
     for swap in swaps:
         count += file_count(swap)
-        if batch and (count > MAX_BATCH_FILES or len(batch) == (limit or MAX_BATCH_PARTITIONS)):
+        if batch and (count > (max_files or MAX_BATCH_FILES) or len(batch) == (limit or MAX_BATCH_PARTITIONS)):
             yield batch
             batch, count = [], file_count(swap)
         batch.append(swap)

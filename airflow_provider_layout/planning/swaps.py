@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
 
 from airflow_provider_layout.model.journal import Incoming, Outcome, Rename, Swap
 from airflow_provider_layout.model.rewriting import Listing
 from airflow_provider_layout.model.table import File
-from airflow_provider_layout.planning import files
-from airflow_provider_layout.planning.compaction import batched
+from airflow_provider_layout.planning import compaction, files
 from airflow_provider_layout.planning.files import is_fence, is_hidden, is_visible
 from airflow_provider_layout.planning.formats import REWRITABLE
 
@@ -18,6 +17,12 @@ Present = Mapping[str, File] | None
 
 # The metastore drops one partition at a time, and the whole batch is fenced meanwhile.
 MAX_BATCH_DROPS = 50
+_MAX_BATCH_EDITS = 200
+MAX_SHARED_LOAD = 1000
+"""Swaps share a batch only while all of them together take no longer than one of this many files."""
+MAX_OVERLAPPING_LOAD = 2500
+"""Of the batches that are fenced and have yet to move their files. Each may have to wait for the others' moves."""
+_LOAD_PER_SWAP = 20
 
 OVERWRITTEN = "it was overwritten or dropped meanwhile"
 WRITTEN = "it was written meanwhile"
@@ -59,10 +64,24 @@ def fence_names(swap: Swap, change_id: str, table_format: str | None) -> tuple[s
     return files.fence_names(change_id, file_format, filter(is_visible, names))
 
 
-def batches(swaps: Sequence[Swap]) -> Iterator[list[Swap]]:
-    """Those that are fenced as one."""
-    limit = MAX_BATCH_DROPS if any(swap.is_whole or swap.unregisters for swap in swaps) else None
-    return batched(swaps, lambda swap: len(swap.incoming) + len(swap.outgoing) + len(swap.renames), limit)
+def file_count(swap: Swap) -> int:
+    """How many files its directory holds at most."""
+    return len(swap.incoming) + len(swap.outgoing) + len(swap.renames) + len(swap.bystanders)
+
+
+def load(swap: Swap) -> int:
+    """Its work behind the fence, counted in files."""
+    return _LOAD_PER_SWAP + file_count(swap)
+
+
+def first_batch(swaps: Sequence[Swap]) -> list[Swap]:
+    """Those at the head of a queue that share their records and their waits. A large swap is alone."""
+    if not swaps[0].changes_rows:
+        return next(compaction.batched(swaps, load, max_files=MAX_SHARED_LOAD))
+    # Each batch of these costs several calls to the metastore, whatever its size.
+    limit = min(_MAX_BATCH_EDITS, compaction.MAX_BATCH_PARTITIONS)
+    batch = next(compaction.batched(swaps, lambda swap: file_count(swap) - len(swap.bystanders), limit))
+    return batch[:MAX_BATCH_DROPS] if any(swap.is_whole or swap.unregisters for swap in batch) else batch
 
 
 def objection(swap: Swap, present: Present, *, moved_in: bool) -> str | None:

@@ -34,6 +34,11 @@ class Store(ABC):
     has_directories = True
     """False for an object store, where an empty directory is a missing one and a move is a copy and a delete."""
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether each call is a request over a network."""
+        return self.threads > 1
+
     @abstractmethod
     def canonical(self, location: str) -> str:
         """The one spelling of a location. One on another file system is returned as it is."""
@@ -175,6 +180,12 @@ class Store(ABC):
     def scan(self, directory: str, prefixes: tuple[str, ...] = ("",)) -> Sequence[Entry]:
         """As `list`, for the names that have one of the prefixes. It may leave out `access`, where that is costly."""
         return [entry for entry in self.list(directory) if entry.name.startswith(prefixes)]
+
+    def scan_if_there(self, directory: str, prefixes: tuple[str, ...] = ("",)) -> Sequence[Entry]:
+        try:
+            return self.scan(directory, prefixes)
+        except FileNotFoundError:
+            return ()
 
     def files(self, directory: str) -> dict[str, File] | None:
         """A directory's entries by name, or None if it is gone."""

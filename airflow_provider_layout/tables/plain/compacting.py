@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
+from airflow_provider_layout.commit.committer import Committer
 from airflow_provider_layout.commit.writers import Writers
 from airflow_provider_layout.model.compaction import CompactRequest
 from airflow_provider_layout.model.errors import InvalidArgument, Refused
@@ -21,7 +22,7 @@ from airflow_provider_layout.model.sizes import Sizes
 from airflow_provider_layout.model.table import Entry, Table
 from airflow_provider_layout.planning import compaction as planner
 from airflow_provider_layout.planning import files
-from airflow_provider_layout.planning.account import Account, CompactionPlan
+from airflow_provider_layout.planning.account import Account, CompactionPlan, Merge
 from airflow_provider_layout.planning.compaction import Need
 from airflow_provider_layout.planning.formats import obstacle_to_compaction
 from airflow_provider_layout.planning.swaps import replacing
@@ -32,6 +33,8 @@ log = logging.getLogger(__name__)
 
 _FORMAT_SAMPLE = 1000
 """From how many files a directory's format is told."""
+_BACKGROUND_FILES, _BACKGROUND_BYTES = 200, 64 * 2**20
+"""Less work than either is rewritten before a swap's first wait would end, so nothing is gained by overlapping them."""
 
 
 @dataclass(frozen=True)
@@ -123,27 +126,43 @@ def _plans(transaction: PlainTransaction, backlog: Backlog, request: CompactRequ
         yield _putting_off((group.partition.name, group.size) for group in rest)
 
 
-def rewrite(transaction: PlainTransaction, plan: CompactionPlan) -> CompactionPlan:
-    """The plan with the groups that were rewritten and verified, and with their swaps."""
+def committer(transaction: PlainTransaction, backlog: Backlog) -> Committer:
+    count, size = sum(need.small_files for need in backlog.needs), sum(need.small_bytes for need in backlog.needs)
+    return Committer(transaction, in_background=count >= _BACKGROUND_FILES or size >= _BACKGROUND_BYTES)
+
+
+def rewrite(transaction: PlainTransaction, plan: CompactionPlan, committer: Committer) -> Account:
+    """Rewrite and verify the plan's groups, and give the committer each partition's swap.
+
+    The account has a merge for each of those swaps, whatever becomes of it.
+    """
     if not plan.groups:
-        return plan
+        committer.drain()  # Planning comes next, and would take the interpreter's time from swaps that are fenced.
+        return plan.account
     change = transaction.begin().id
     partitions = {group.partition.location: group.partition for group in plan.groups}
     places = {location: transaction.place(Swap(partition=partition)) for location, partition in partitions.items()}
     destinations = {at: rewriting.Destination(s.staging, f"part-{change}-{s.number}") for at, s in places.items()}
-    staged, notes = rewriting.rewrite(
-        transaction, plan.groups, f"{transaction.work.staging(change)}/scratch", destinations
-    )
+    merges: list[Merge] = []
+    notes = [plan.account.notes]
 
-    listings, unlisted = transaction.target.listings([partitions[location] for location in staged])
-    swaps = []
-    for listing in listings:
-        place, done = places[listing.partition.location], staged[listing.partition.location]
-        incoming = (Incoming(file) for _, outputs in done for file in outputs)
-        swap = replacing(listing, incoming, [file for group, _ in done for file in group.files])
-        swaps.append(dataclasses.replace(swap, number=place.number, staging=place.staging, backup=place.backup))
-    groups = tuple(group for done in staged.values() for group, _ in done)
-    return dataclasses.replace(plan, groups=groups, swaps=tuple(swaps), notes=notes + unlisted)
+    def commit(staged: rewriting.Staged) -> None:
+        committer.wait_for(staged)
+        listings, unlisted = transaction.target.listings([partitions[at] for at in staged], with_access=False)
+        swaps = []
+        for listing in listings:
+            place, done = places[listing.partition.location], staged[listing.partition.location]
+            groups, new = [group for group, _ in done], [file for _, outputs in done for file in outputs]
+            swap = replacing(listing, map(Incoming, new), [file for group in groups for file in group.files])
+            swaps.append(dataclasses.replace(swap, number=place.number, staging=place.staging, backup=place.backup))
+            merges.append(Merge.of(groups, (file.size for file in new), place.number))
+        notes.append(unlisted)
+        committer.add(swaps)
+
+    scratch, early = f"{transaction.work.staging(change)}/scratch", committer.in_background
+    notes.append(rewriting.rewrite_each(transaction, plan.groups, scratch, destinations, commit, early=early))
+    committer.catch_up()
+    return dataclasses.replace(plan.account, merges=tuple(merges), notes=Notes.total(notes))
 
 
 def _candidates(

@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import logging
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from airflow_provider_layout.commit.preconditions import foreign_fence
@@ -15,7 +15,7 @@ from airflow_provider_layout.model.compaction import TARGET_FILE_SIZE
 from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.plan import Notes
 from airflow_provider_layout.model.reports import Note, format_size, plural
-from airflow_provider_layout.model.rewriting import FileGroup, Footer, Listing, NotRewritten, Rewritten
+from airflow_provider_layout.model.rewriting import FileGroup, Footer, Listing, NotRewritten, RewriteResult, Rewritten
 from airflow_provider_layout.model.table import Entry, File, parent
 from airflow_provider_layout.planning import compaction, files
 from airflow_provider_layout.planning.formats import REWRITABLE
@@ -81,6 +81,20 @@ def rewrite(
     transaction: PlainTransaction, groups: Sequence[FileGroup], scratch: str, destinations: Mapping[str, Destination]
 ) -> tuple[Staged, Notes]:
     """Rewrite and verify in `scratch`, which is then deleted. `destinations` go by the partitions' locations."""
+    staged: Staged = {}
+    return staged, rewrite_each(transaction, groups, scratch, destinations, staged.update, early=False)
+
+
+def rewrite_each(
+    transaction: PlainTransaction,
+    groups: Sequence[FileGroup],
+    scratch: str,
+    destinations: Mapping[str, Destination],
+    on_staged: Callable[[Staged], None],
+    *,
+    early: bool,
+) -> Notes:
+    """As `rewrite`. With `early`, each partition is handed over as soon as its last group is done."""
     target = transaction.target
     count, size = sum(len(group.inputs) for group in groups), sum(group.size for group in groups)
     log.info("Rewriting %s, %s", plural(count, "file"), format_size(size))
@@ -89,24 +103,49 @@ def rewrite(
     target.store.make_directory(scratch, like=None)  # New files are open to all until they get their inputs' access.
 
     done: dict[str, list[tuple[FileGroup, Rewritten]]] = defaultdict(list)
-    notes = []
-    while groups:
-        tried, groups = groups, []
-        for group, result in zip(tried, target.runner.rewrite(tried, scratch), strict=True):
+    left = Counter(group.partition.location for group in groups)
+    notes: list[Notes] = []
+    to_try = list(groups)
+
+    def take(tried: Sequence[FileGroup], results: Sequence[RewriteResult]) -> None:
+        for group, result in zip(tried, results, strict=True):
+            left[group.partition.location] -= 1
             if isinstance(result, Rewritten):
                 done[group.partition.location].append((group, result))
             else:
                 again, said = _after_failure(target, group, result)
-                groups += again
+                left[group.partition.location] += len(again)
+                to_try.extend(again)
                 notes.append(said)
-    staged = {}
-    for location, rewritten in done.items():
-        try:
-            staged[location] = name_outputs(target, rewritten, destinations[location])
-        except OSError as error:
-            notes += [_after_failure(target, group, NotRewritten(describe(error)))[1] for group, _ in rewritten]
+        if early:
+            stage([location for location in done if not left[location]])
+
+    def stage(locations: Sequence[str]) -> None:
+        def named(location: str) -> list[tuple[FileGroup, tuple[File, ...]]] | OSError:
+            try:
+                return name_outputs(target, done[location], destinations[location])
+            except OSError as error:
+                return error
+
+        staged = {}
+        for location, found in zip(locations, target.store.each(named, locations), strict=True):
+            rewritten = done.pop(location)
+            if isinstance(found, OSError):
+                notes.extend(_after_failure(target, group, NotRewritten(describe(found)))[1] for group, _ in rewritten)
+            else:
+                staged[location] = found
+        if staged:
+            on_staged(staged)
+
+    while to_try:
+        groups, to_try[:] = list(to_try), []
+        if early:
+            target.runner.rewrite_each(groups, scratch, take)
+        else:
+            take(groups, target.runner.rewrite(groups, scratch))
+    stage(list(done))
     target.store.delete_tree(scratch)
-    return staged, Notes.total(notes)
+    return Notes.total(notes)
 
 
 def name_outputs(
@@ -127,7 +166,7 @@ def name_outputs(
             store.copy_access(output.location, f"{group.partition.location}/{newest.name}", newest.mtime_ns)
             store.move(output.location, f"{destination.directory}/{name}")
             names[-1].append(name)
-    staged = {entry.name: entry.file for entry in store.list(destination.directory)}
+    staged = {entry.name: entry.file for entry in store.scan(destination.directory)}
     return [(group, tuple(staged[name] for name in own)) for (group, _), own in zip(rewritten, names, strict=True)]
 
 

@@ -48,10 +48,12 @@ class PlainTable(Target, TableFormat):
             by_location.setdefault(location, dataclasses.replace(partition, location=location))
         return list(by_location.values())
 
-    def listings(self, partitions: Sequence[Partition]) -> tuple[list[Listing], Notes]:
+    def listings(self, partitions: Sequence[Partition], *, with_access: bool = True) -> tuple[list[Listing], Notes]:
         def listing(partition: Partition) -> Listing | Note:
             try:
-                return Listing(partition, self.store_of(partition.location).list_if_there(partition.location))
+                store = self.store_of(partition.location)
+                entries = (store.list_if_there if with_access else store.scan_if_there)(partition.location)
+                return Listing(partition, tuple(entries))
             except OSError as error:  # It must not keep the other partitions from their maintenance.
                 return Note(partition.name, f"it cannot be listed: {describe(error)}")
 
@@ -113,7 +115,7 @@ class PlainTable(Target, TableFormat):
         found, level = [], [Partition(spec={}, location=root)]
         # A directory that names every partition column is a partition, whatever it holds, so it need not be listed.
         while level and not (names and len(level[0].spec) == len(names)):
-            listings = self.store.each(lambda partition: self.store.list_if_there(partition.location), level)
+            listings = self.store.each(lambda partition: self.store.scan_if_there(partition.location), level)
             above, level = level, []
             for partition, entries in zip(above, listings, strict=True):
                 below = [entry for entry in entries if is_partition_directory(entry)]
