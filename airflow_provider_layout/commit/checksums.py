@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
 
 from airflow_provider_layout.commit.journal import Change
@@ -13,9 +14,12 @@ from airflow_provider_layout.stores import Store
 
 _RECORD = "checksums"
 _FILES_PER_RECORD = 10_000
+_LARGE_BYTES = 2**20
+"""Files of this size are worth reading side by side on a local disk too."""
+_THREADS = 4
 
 
-def checksums_of(store: Store, locations: Sequence[str]) -> tuple[str | None, ...]:
+def checksums_of(store: Store, locations: Sequence[str], *, are_large: bool = False) -> tuple[str | None, ...]:
     """An object store needs none: it guards an object's bytes itself, and shows when another has taken its name."""
 
     def checksum(location: str) -> str | None:
@@ -23,7 +27,12 @@ def checksums_of(store: Store, locations: Sequence[str]) -> tuple[str | None, ..
             return store.checksum(location)
         return None
 
-    return store.each(checksum, locations) if store.has_directories else (None,) * len(locations)
+    if not store.has_directories:
+        return (None,) * len(locations)
+    if are_large and not store.is_remote:
+        with ThreadPoolExecutor(_THREADS) as pool:
+            return tuple(pool.map(checksum, locations))
+    return store.each(checksum, locations)
 
 
 def record_checksums(change: Change) -> None:
@@ -45,8 +54,9 @@ def _record(change: Change, names: Iterable[str]) -> None:
 
     def by_path() -> Iterator[tuple[str, str]]:
         for name in names:
-            locations = [location for location, entry in store.walk(f"{backup}/{name}") if not entry.is_directory]
-            found = zip(locations, checksums_of(store, locations), strict=True)
+            sizes = {at: entry.file.size for at, entry in store.walk(f"{backup}/{name}") if not entry.is_directory}
+            are_large = len(sizes) > 1 and sum(sizes.values()) >= len(sizes) * _LARGE_BYTES
+            found = zip(sizes, checksums_of(store, list(sizes), are_large=are_large), strict=True)
             yield from ((location[len(backup) :], value) for location, value in found if value)
             done.add(name)
 

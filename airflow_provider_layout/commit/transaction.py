@@ -178,10 +178,8 @@ class Transaction(Generic[T]):
         if swap.number:
             return swap
         change, self._swaps = self.begin().id, self._swaps + 1
-        staging, backup = (
-            self.work.place(area, self._swaps, swap.directory)
-            for area in (self.work.staging(change), self.work.backup(change))
-        )
+        staging = self.work.staging_place(change, self._swaps, swap.directory)
+        backup = self.work.place(self.work.backup(change), self._swaps, swap.directory)
         return dataclasses.replace(swap, number=self._swaps, staging=staging, backup=backup)
 
     def scratch(self, name: str) -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 
 from airflow_provider_layout.model.errors import Refused, describe
 from airflow_provider_layout.model.table import Table, base_name, is_within, parent
@@ -112,6 +113,12 @@ class WorkDir:
         below = directory[len(self.root) :] if is_within(directory, self.root) else "/" + base_name(directory)
         return f"{area}/{number}{below}"
 
+    def staging_place(self, change_id: str, number: int, directory: str) -> str:
+        """As `place`, with one level less where both would have the same access. Each is costly to make and remove."""
+        if self.store.has_directories and parent(directory) == self.root and self._is_open_to_root:
+            return f"{self.staging(change_id)}/{number}"
+        return self.place(self.staging(change_id), number, directory)
+
     def make(self, location: str, directory: str | None = None) -> None:
         """Create a directory in here. Each level is as closed as the level of `directory` that it mirrors."""
         if self.store.has_directories and self.store.stat(location) is None:
@@ -120,6 +127,11 @@ class WorkDir:
             self.make(parent(location), directory and (parent(directory) if depth > 3 else None))
             like = self.root if directory is None else directory if depth > 3 else self._gate(directory)
             self.store.make_directory(location, like=self._nearest(like))
+
+    @cached_property
+    def _is_open_to_root(self) -> bool:
+        """Whether no closed directory guards the root's entries, unless it guards this work directory too."""
+        return self._gate(below := f"{self.root}/_") == below
 
     def _gate(self, directory: str) -> str:
         """The closed directory that guards `directory` and not this work directory, or else `directory` itself."""

@@ -195,7 +195,8 @@ class Store(ABC):
             return None
 
     def walk(self, directory: str) -> Iterable[tuple[str, Entry]]:
-        for entry in self.list_if_there(directory):
+        """With entries as `scan` gives them."""
+        for entry in self.scan_if_there(directory):
             yield f"{directory}/{entry.name}", entry
             if entry.is_directory and not entry.is_link:
                 yield from self.walk(f"{directory}/{entry.name}")

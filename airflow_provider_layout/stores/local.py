@@ -14,7 +14,7 @@ import stat
 import sys
 import uuid
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from airflow_provider_layout.model.rewriting import ArrowAccess
@@ -23,8 +23,10 @@ from airflow_provider_layout.stores.base import Store, group_decides
 from airflow_provider_layout.stores.renaming import finish_rename, rename_if_free
 
 _ACLS = ("system.posix_acl_access", "system.posix_acl_default")
-_BLOCK_BYTES = 2**20
-_SYNC_THREADS = 4
+_BLOCK_BYTES = 120 * 1024
+"""The allocator maps a larger buffer anew for each read."""
+_THREADS = 4
+_MANY_DIRECTORIES = 32
 
 
 class LocalStore(Store):
@@ -65,10 +67,12 @@ class LocalStore(Store):
             return stream.read(limit)
 
     def checksum(self, location: str) -> str:
-        crc = 0
-        with open(local_path(location), "rb", buffering=0) as stream:
-            while block := stream.read(_BLOCK_BYTES):
+        crc, descriptor = 0, os.open(local_path(location), os.O_RDONLY)
+        try:
+            while block := os.read(descriptor, _BLOCK_BYTES):
                 crc = zlib.crc32(block, crc)
+        finally:
+            os.close(descriptor)
         return f"crc32:{crc:08x}"
 
     def create(self, location: str, content: bytes) -> None:
@@ -118,9 +122,12 @@ class LocalStore(Store):
                 os.unlink(path)
 
     def delete_tree(self, directory: str) -> None:
-        while os.path.lexists(local_path(directory)):
-            with contextlib.suppress(FileNotFoundError):  # Someone else took a file meanwhile.
-                shutil.rmtree(local_path(directory))
+        path = local_path(directory)
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(path) as scan:
+            below = [item.path for item in scan if item.is_dir(follow_symlinks=False)]
+            if len(below) >= _MANY_DIRECTORIES and not os.path.islink(path):  # Each removal may wait for the disk.
+                _side_by_side(_delete_tree, below)
+        _delete_tree(path)
 
     def remove_if_empty(self, directory: str) -> bool:
         path = local_path(directory)
@@ -149,17 +156,21 @@ class LocalStore(Store):
         status = os.stat(model)
         if mtime_ns is not None:
             os.utime(path, ns=(mtime_ns, mtime_ns))
+        own = os.stat(path)
         try:
-            os.chown(path, -1, status.st_gid)
+            if own.st_gid != status.st_gid:
+                os.chown(path, -1, status.st_gid)
         except PermissionError:
             if group_decides(status.st_mode):
                 raise PermissionError(
                     f"this user is not in the group of {model}, which decides who may read it"
                 ) from None
-        with contextlib.suppress(PermissionError):  # Only root gives a file away.
-            os.chown(path, status.st_uid, -1)
-        _copy_acls(model, path)
-        os.chmod(path, stat.S_IMODE(status.st_mode))
+        if own.st_uid != status.st_uid:
+            with contextlib.suppress(PermissionError):  # Only root gives a file away.
+                os.chown(path, status.st_uid, -1)
+        # A new owner or ACL may change the mode.
+        if _copy_acls(model, path) or _ownership(own) != _ownership(status):
+            os.chmod(path, stat.S_IMODE(status.st_mode))
 
     def obstacle(self, directory: str, other: str) -> str | None:
         if os.stat(local_path(directory)).st_dev != os.stat(local_path(other)).st_dev:
@@ -170,21 +181,30 @@ class LocalStore(Store):
         return ArrowAccess(self.root, "local")
 
     def sync(self, *locations: str) -> None:
-        def sync(some: Sequence[str]) -> None:
-            for location in some:
-                with contextlib.suppress(FileNotFoundError):
-                    _fsync(local_path(location))
-
-        if len(locations) < _SYNC_THREADS:
-            sync(locations)
-            return
         # Each waits for the disk to flush its cache, and those that wait together share one flush.
-        with ThreadPoolExecutor(_SYNC_THREADS) as pool:
-            tuple(pool.map(sync, (locations[start::_SYNC_THREADS] for start in range(_SYNC_THREADS))))
+        _side_by_side(_fsync_if_there, [*map(local_path, locations)])
 
 
 def local_path(location: str) -> str:
     return location.removeprefix(LocalStore.root) or "/"
+
+
+def _side_by_side(call: Callable[[str], None], paths: Sequence[str]) -> None:
+    def call_each(some: Sequence[str]) -> None:
+        for path in some:
+            call(path)
+
+    if len(paths) < _THREADS:
+        call_each(paths)
+    else:
+        with ThreadPoolExecutor(_THREADS) as pool:
+            tuple(pool.map(call_each, (paths[start::_THREADS] for start in range(_THREADS))))
+
+
+def _delete_tree(path: str) -> None:
+    while os.path.lexists(path):
+        with contextlib.suppress(FileNotFoundError):  # Someone else took a file meanwhile.
+            shutil.rmtree(path)
 
 
 def _scan(directory: str, prefixes: tuple[str, ...] = ("",)) -> Iterator[tuple[str, os.stat_result, bool]]:
@@ -226,6 +246,11 @@ def _is_checksum(name: str) -> bool:
     return name.startswith(".") and name.endswith(".crc")
 
 
+def _fsync_if_there(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        _fsync(path)
+
+
 def _fsync(path: str) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
@@ -245,9 +270,15 @@ def _acls(path: str) -> dict[str, bytes]:
         raise
 
 
-def _copy_acls(model: str, path: str) -> None:
-    wanted = _acls(model)
-    for name in _acls(path).keys() - wanted.keys():
+def _copy_acls(model: str, path: str) -> bool:
+    """Whether either has any."""
+    wanted, own = _acls(model), _acls(path)
+    for name in own.keys() - wanted.keys():
         os.removexattr(path, name)
     for name, acl in wanted.items():
         os.setxattr(path, name, acl)
+    return bool(wanted or own)
+
+
+def _ownership(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_uid, status.st_gid, stat.S_IMODE(status.st_mode)

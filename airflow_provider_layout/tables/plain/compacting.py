@@ -17,7 +17,7 @@ from airflow_provider_layout.model.errors import InvalidArgument, Refused
 from airflow_provider_layout.model.journal import Incoming, Swap
 from airflow_provider_layout.model.plan import Notes
 from airflow_provider_layout.model.reports import Note, plural
-from airflow_provider_layout.model.rewriting import FileGroup, Listing
+from airflow_provider_layout.model.rewriting import FileGroup, Footer, Input, Listing
 from airflow_provider_layout.model.sizes import Sizes
 from airflow_provider_layout.model.table import Entry, Table
 from airflow_provider_layout.planning import compaction as planner
@@ -27,6 +27,7 @@ from airflow_provider_layout.planning.compaction import Need
 from airflow_provider_layout.planning.formats import obstacle_to_compaction
 from airflow_provider_layout.planning.swaps import replacing
 from airflow_provider_layout.tables.plain import refusals, rewriting
+from airflow_provider_layout.tables.plain.spool import Spool
 from airflow_provider_layout.tables.plain.table import PlainTable, PlainTransaction
 
 log = logging.getLogger(__name__)
@@ -93,14 +94,19 @@ def plans(transaction: PlainTransaction, backlog: Backlog, request: CompactReque
     """
     size = sum(need.small_bytes for need in backlog.needs)
     transaction.require_able(min(size, request.max_bytes or size))
+    known = None
     if transaction.target.engine.is_limited and not request.dry_run and len(planner.rounds(backlog.needs)) > 1:
-        for _ in _plans(transaction, backlog, dataclasses.replace(request, max_duration=None, dry_run=True)):
-            pass  # Later rounds' footers do not fit in memory beside the first's, so they are read twice.
-    found = _plans(transaction, backlog, request)
+        # All rounds' footers do not fit in memory. A remote store's come again at no cost, with their files' rows.
+        known = None if transaction.target.store.is_remote else Spool[Input]()
+        for _ in _plans(transaction, backlog, dataclasses.replace(request, max_duration=None, dry_run=True), known):
+            pass
+    found = _plans(transaction, backlog, request, known)
     return chain(list(islice(found, 1)), found)
 
 
-def _plans(transaction: PlainTransaction, backlog: Backlog, request: CompactRequest) -> Iterator[CompactionPlan]:
+def _plans(
+    transaction: PlainTransaction, backlog: Backlog, request: CompactRequest, known: Spool[Input] | None
+) -> Iterator[CompactionPlan]:
     target, writers, spent = transaction.target, transaction.writers(), 0  # The commit looks for writers again.
 
     def is_out_of_time() -> bool:
@@ -113,7 +119,7 @@ def _plans(transaction: PlainTransaction, backlog: Backlog, request: CompactRequ
         if is_out_of_time() or (spent and left is not None and left < min(need.small_bytes for need in needs)):
             yield _putting_off((need.partition.name, need.small_bytes) for need in needs)
             continue
-        groups, account = _group_files(target, writers, needs, request)
+        groups, account = _group_files(target, writers, needs, request, known)
         groups, rest = planner.spend(groups, left)
         transaction.require_able(groups=groups)
         yield CompactionPlan(account=account)
@@ -186,7 +192,7 @@ def _candidates(
 
 
 def _group_files(
-    target: PlainTable, writers: Writers, needs: Sequence[Need], request: CompactRequest
+    target: PlainTable, writers: Writers, needs: Sequence[Need], request: CompactRequest, known: Spool[Input] | None
 ) -> tuple[list[FileGroup], Account]:
     table = target.table
     candidates = {need.partition.location: need.listed for need in needs if need.listed}
@@ -200,17 +206,39 @@ def _group_files(
             candidates[listing.partition.location] = listing, small
 
     listings, busy = rewriting.touchable(target, [listing for listing, _ in candidates.values()], writers)
-    if wanted := [candidates[listing.partition.location] for listing in listings]:
-        log.info("Reading %s", plural(sum(len(entries) for _, entries in wanted), "footer"))
-    sort_by = request.cluster_by or (table.buckets.sort_by if table.buckets else ())
-    footers, unread = rewriting.read_footers(target, wanted, sort_by, to_rewrite=not request.dry_run)
+    wanted = [candidates[listing.partition.location] for listing in listings]
+    footers, unread = _footers(target, wanted, request, known)
     groups, alone = [], []
     for listing, found in zip(listings, footers, strict=True):
         groups += (planned := planner.group_files(table, listing, found, request))
+        if sum(len(group.inputs) for group in planned) == len(found):
+            continue
         sorted_alone = {at for group in planned if len(group.inputs) == 1 for at in group.locations}
         alone += [n for n in planner.without_partner(table, listing, found, request) if n.name not in sorted_alone]
     notes = Notes.total([unlisted, busy, unread, Notes.leaving_alone(alone)])
     return target.runner.adopt(groups), Account.total([*accounts, Account(notes=notes)])
+
+
+def _footers(
+    target: PlainTable,
+    wanted: Sequence[tuple[Listing, Sequence[Entry]]],
+    request: CompactRequest,
+    known: Spool[Input] | None,
+) -> tuple[list[dict[str, Footer]], Notes]:
+    """`known` keeps those that a dry pass reads, for files that are still the same when they are next wanted."""
+    footers, missing = [], []
+    for listing, entries in wanted:
+        kept = {item.file: item.footer for item in known.get(listing.partition.location)} if known else {}
+        footers.append({entry.name: kept[entry.file] for entry in entries if entry.file in kept} if kept else {})
+        missing.append((listing, [entry for entry in entries if entry.name not in footers[-1]]))
+    if count := sum(len(entries) for _, entries in missing):
+        log.info("Reading %s", plural(count, "footer"))
+    sort_by = request.cluster_by or (target.table.buckets.sort_by if target.table.buckets else ())
+    read, unread = rewriting.read_footers(target, missing, sort_by, to_rewrite=not request.dry_run)
+    if known is not None and request.dry_run:
+        for (listing, entries), new in zip(missing, read, strict=True):
+            known.add(listing.partition.location, (Input(e.file, new[e.name]) for e in entries if e.name in new))
+    return [old | new for old, new in zip(footers, read, strict=True)], unread
 
 
 def _putting_off(sizes: Iterable[tuple[str, int]]) -> CompactionPlan:

@@ -14,7 +14,7 @@ from airflow_provider_layout.model.reports import Note, listed
 from airflow_provider_layout.model.table import File
 from airflow_provider_layout.planning.rebucketing import Method, method
 from airflow_provider_layout.tables.plain.buckets.preparation import RebucketPlan
-from airflow_provider_layout.tables.plain.buckets.spool import Spool
+from airflow_provider_layout.tables.plain.spool import Spool
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from airflow_provider_layout.model.journal import Swap
 from airflow_provider_layout.model.table import Entry, File, is_within
 from airflow_provider_layout.planning.restoring import added_by
-from airflow_provider_layout.tables.plain.buckets.spool import Spool
+from airflow_provider_layout.tables.plain.spool import Spool
 from airflow_provider_layout.tables.plain.table import PlainTransaction
 
 _Key = tuple[str, int]

@@ -13,7 +13,7 @@ from airflow_provider_layout.model.errors import Damaged
 from airflow_provider_layout.model.rebucketing import Manifest, StagedGroup, Transition
 from airflow_provider_layout.model.table import File
 from airflow_provider_layout.planning.footers import digest
-from airflow_provider_layout.tables.plain.buckets.spool import Spool
+from airflow_provider_layout.tables.plain.spool import Spool
 from airflow_provider_layout.tables.plain.table import PlainTransaction
 from airflow_provider_layout.tables.plain.verification import Stored, Verifier
 

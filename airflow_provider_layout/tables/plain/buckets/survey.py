@@ -15,7 +15,7 @@ from airflow_provider_layout.model.table import Partition
 from airflow_provider_layout.planning.compaction import few_at_a_time
 from airflow_provider_layout.planning.files import data_files
 from airflow_provider_layout.planning.rebucketing import BucketSizes
-from airflow_provider_layout.tables.plain.buckets.spool import Spool
+from airflow_provider_layout.tables.plain.spool import Spool
 from airflow_provider_layout.tables.plain.table import PlainTable, PlainTransaction
 
 log = logging.getLogger(__name__)

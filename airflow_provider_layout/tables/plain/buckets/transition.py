@@ -33,7 +33,6 @@ from airflow_provider_layout.tables.plain import undoing
 from airflow_provider_layout.tables.plain.buckets import caches, passes, spec
 from airflow_provider_layout.tables.plain.buckets.passes import Pass
 from airflow_provider_layout.tables.plain.buckets.preparation import Preparation
-from airflow_provider_layout.tables.plain.buckets.spool import Spool
 from airflow_provider_layout.tables.plain.buckets.staged_work import StagedWork
 from airflow_provider_layout.tables.plain.buckets.survey import (
     Survey,
@@ -42,6 +41,7 @@ from airflow_provider_layout.tables.plain.buckets.survey import (
     survey,
     survey_when_quiet,
 )
+from airflow_provider_layout.tables.plain.spool import Spool
 from airflow_provider_layout.tables.plain.table import PlainTransaction
 from airflow_provider_layout.tables.plain.verification import verified
 

@@ -1,4 +1,4 @@
-"""A rebucket must know every file of a table before it swaps any. It keeps them on the driver's disk."""
+"""What a run must know of every file of a table, kept on the driver's disk."""
 
 from __future__ import annotations
 
