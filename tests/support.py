@@ -89,20 +89,22 @@ class Steps:
         self._patches = contextlib.ExitStack()
         for method in self._methods:
             self._patches.enter_context(mock.patch.object(self._store, method, self._wrap(method)))
+        if "list" in self._methods and "scan" in vars(self._store):  # It is a listing too.
+            self._patches.enter_context(mock.patch.object(self._store, "scan", self._wrap("scan", "list")))
         return self
 
     def __exit__(self, kind, *_):
         self._patches.close()
         return kind is Killed
 
-    def _wrap(self, method):
+    def _wrap(self, method, name=None):
         original = getattr(self._store, method)
 
         def wrapper(store, *args, **kwargs):
             if self.dead:
                 raise Killed
             if not self._busy:  # What the action itself does to storage is no step.
-                self.calls.append(" ".join([method, *(arg for arg in args if isinstance(arg, str))]))
+                self.calls.append(" ".join([name or method, *(arg for arg in args if isinstance(arg, str))]))
                 self._busy = True
                 try:
                     if self._action:

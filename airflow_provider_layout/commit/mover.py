@@ -306,7 +306,8 @@ class Mover:
 
     def _return_strays(self) -> None:
         """An overwrite that reuses names can slip its own file under a move. That file goes back."""
-        swap, moved = self.swap, self.backed_up()
+        # An object store copies only the object that was listed, so its backup is not worth another listing.
+        swap, moved = self.swap, self.backed_up() if self._store.has_directories else {}
         for file in swap.outgoing:
             if file.name in moved and not file.was(moved[file.name]):
                 with contextlib.suppress(FileNotFoundError, FileExistsError):  # Dropped or replaced once more.

@@ -12,6 +12,7 @@ from airflow_provider_layout.commit.mover import Mover
 from airflow_provider_layout.commit.pipeline import Pipeline
 from airflow_provider_layout.commit.transaction import Transaction
 from airflow_provider_layout.model.errors import NeedsSpark, Refused
+from airflow_provider_layout.planning import compaction
 from airflow_provider_layout.runners.local.runner import LocalRunner
 from airflow_provider_layout.tables.plain import compacting
 from tests.support import data_files, fences, snapshot, work_dir
@@ -58,6 +59,14 @@ def test_a_partition_is_committed_before_the_others_are_rewritten(root, monkeypa
 
     assert seen == [(True, 5)]
     assert (report.partitions_compacted, report.files_after, ids(root)) == (3, 3, [*range(6)])
+
+
+def test_a_table_of_several_rounds_has_each_footer_read_once(root, monkeypatch):
+    read, footers = [], LocalRunner._footers
+    monkeypatch.setattr(compaction, "MAX_BATCH_FILES", 2)
+    monkeypatch.setattr(LocalRunner, "_footers", lambda r, files, *rest: read.extend(files) or footers(r, files, *rest))
+
+    assert (Layout().compact(str(root)).files_after, len(read), ids(root)) == (3, 6, [*range(6)])
 
 
 def test_every_old_file_gets_a_checksum_and_can_be_restored(root):

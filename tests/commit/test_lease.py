@@ -40,13 +40,13 @@ def date(path, seconds_from_now):
 
 def miss_entries(monkeypatch, *listings):
     """Leave all but the lowest number out of these listings, as if they had been superseded while being listed."""
-    original, count = LocalStore.list, iter(range(1000))
+    original, count = LocalStore.scan, iter(range(1000))
 
     def listing(store, directory):
         entries = sorted(original(store, directory), key=lambda entry: entry.name)
         return [e for e in entries[:1] if int(e.name) == 1] if next(count) in listings else entries
 
-    monkeypatch.setattr(LocalStore, "list", listing)
+    monkeypatch.setattr(LocalStore, "scan", listing)
 
 
 def test_four_threads_take_turns_and_none_fails(work):
@@ -69,7 +69,7 @@ def test_a_run_ends_well_when_its_release_is_superseded_while_it_looks(work, mon
 
     def create_then_miss(store, location, content):
         create(store, location, content)
-        monkeypatch.setattr(LocalStore, "list", lambda *_: [])
+        monkeypatch.setattr(LocalStore, "scan", lambda *_: [])
 
     with held(work):
         monkeypatch.setattr(LocalStore, "create", create_then_miss)

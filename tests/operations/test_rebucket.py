@@ -18,7 +18,8 @@ from airflow_provider_layout.planning import compaction, rebucketing
 from airflow_provider_layout.planning.files import bucket_id
 from airflow_provider_layout.runners.spark import runner
 from airflow_provider_layout.runners.spark.copying import SparkCopier
-from airflow_provider_layout.tables.plain.buckets import copy, spool
+from airflow_provider_layout.tables.plain import spool
+from airflow_provider_layout.tables.plain.buckets import copy
 from tests.support import (
     Killed,
     Saved,

@@ -211,3 +211,13 @@ def test_a_worker_imports_nothing_from_the_current_directory(pool, tmp_path, mon
     monkeypatch.setattr(sys, "path", ["", *sys.path])
     monkeypatch.chdir(tmp_path)
     assert pool.run([os.getcwd], seconds=60) == [str(tmp_path)]
+
+
+@pytest.mark.parametrize("seconds", [0, LONG])
+def test_each_result_is_delivered_once_with_its_tasks_position(seconds):
+    pool, delivered = Pool(2), []
+    try:
+        results = pool.run([partial(pow, n, 2) for n in range(5)], seconds, lambda *item: delivered.append(item))
+    finally:
+        pool.close()
+    assert sorted(delivered) == list(enumerate(results)) == [(n, n * n) for n in range(5)]

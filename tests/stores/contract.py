@@ -89,6 +89,19 @@ class StoreContract:
         assert (store.stat(f"{root}/part-0").file, entries["part-0"].file.size) == (entries["part-0"].file, 4)
         assert (store.stat(f"{root}/p=1").name, store.stat(f"{root}/p=1").is_directory) == ("p=1", True)
 
+    def test_a_scan_shows_the_names_that_have_one_of_its_prefixes(self, store, root):
+        fill(store, root, dict.fromkeys(["_temporary/0/a", "_tmp.b", "_taken", ".spark-staging-1/c", "p=1/d"], b"x"))
+
+        found = store.scan(root, ("_temporary", "_tmp.", ".spark-staging-"))
+
+        assert sorted((entry.name, entry.is_directory) for entry in found) == [
+            (".spark-staging-1", True),
+            ("_temporary", True),
+            ("_tmp.b", False),
+        ]
+        assert {entry.file for entry in store.scan(root)} == {entry.file for entry in store.list(root)}
+        assert not store.scan_if_there(f"{root}/missing", ("_temporary",))
+
     def test_a_walk_gives_each_directory_before_what_is_in_it(self, store, root):
         fill(store, root, dict.fromkeys(["a", "p=1/b", "p=1/q=1/c"], b"rows"))
 

@@ -65,6 +65,17 @@ class S3Store(Store):
         entries = [_by_base_name(entry) for entry in listed.objects if entry.name != prefix]
         return entries + [_directory_entry(name.rstrip("/")) for name in listed.prefixes if name != prefix + "/"]
 
+    def scan(self, directory: str, prefixes: tuple[str, ...] = ("",)) -> Sequence[Entry]:
+        """Given prefixes, it asks only for their first letters, and takes a missing directory for an empty one."""
+        if "" in prefixes:
+            return self.list(directory)
+        bucket, above = self._prefix(directory)
+        # Two letters, since a server may take a lone dot for the directory itself.
+        listings = self.each(bucket.list, sorted({above + prefix[:2] for prefix in prefixes}))
+        entries = [_by_base_name(entry) for listed in listings for entry in listed.objects]
+        entries += [_directory_entry(name.rstrip("/")) for listed in listings for name in listed.prefixes]
+        return [*{entry.name: entry for entry in entries if entry.name.startswith(prefixes)}.values()]
+
     def walk(self, directory: str) -> Iterable[tuple[str, Entry]]:
         bucket, prefix = self._prefix(directory)
         found: dict[str, Entry] = {}
