@@ -42,8 +42,8 @@ def miss_entries(monkeypatch, *listings):
     """Leave all but the lowest number out of these listings, as if they had been superseded while being listed."""
     original, count = LocalStore.scan, iter(range(1000))
 
-    def listing(store, directory):
-        entries = sorted(original(store, directory), key=lambda entry: entry.name)
+    def listing(store, *arguments):
+        entries = sorted(original(store, *arguments), key=lambda entry: entry.name)
         return [e for e in entries[:1] if int(e.name) == 1] if next(count) in listings else entries
 
     monkeypatch.setattr(LocalStore, "scan", listing)
