@@ -1,5 +1,6 @@
 """What is particular to the local runner."""
 
+import itertools
 import os
 import random
 import signal
@@ -246,3 +247,17 @@ def test_a_share_fails_if_its_routing_doubles_one_row_for_another(in_shares, mon
     monkeypatch.setattr(routing, "_rows_by_bin", lambda *given: [np.r_[r[:1], r[:-1]] for r in by_bin(*given)])
 
     assert "lost or doubled" in in_shares().reason
+
+
+@pytest.mark.parametrize("spoiled", range(SPEC.num_buckets))
+def test_files_that_are_read_back_while_others_are_to_come_can_each_fail(in_shares, monkeypatch, spoiled):
+    monkeypatch.setattr("airflow_provider_layout.formats.arrow.writing.COMPARED_BYTES", 0)
+    write, numbers = pq.ParquetWriter.write_table, itertools.count()
+
+    def reversing_one(self, rows, **options):
+        write(self, rows[::-1] if next(numbers) == spoiled else rows, **options)
+
+    assert len(in_shares().outputs) == SPEC.num_buckets
+    monkeypatch.setattr(pq.ParquetWriter, "write_table", reversing_one)
+
+    assert "column k differs" in in_shares().reason

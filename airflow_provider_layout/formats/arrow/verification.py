@@ -24,13 +24,13 @@ class Kept:
 
     def __init__(self) -> None:
         self._pieces: list[Any] = []
-        self._size = 0
+        self.size = 0
         self._digest: Digest | None = None
 
     def add(self, piece: Any, size: int) -> None:
         self._pieces.append(piece)
-        self._size += size
-        if self._digest or self._size > KEEP_BYTES or size > piece.num_rows * _LARGE_ROW_BYTES:
+        self.size += size
+        if self._digest or self.size > KEEP_BYTES or size > piece.num_rows * _LARGE_ROW_BYTES:
             self._digest = self._digest or Digest()
             for each in self._pieces:
                 self._digest.add(each)

@@ -14,6 +14,9 @@ from airflow_provider_layout.formats.arrow.verification import Kept, Verificatio
 from airflow_provider_layout.model.errors import NeedsSpark, describe
 from airflow_provider_layout.model.rewriting import NotRewritten, Output
 
+COMPARED_BYTES = 16 * 2**20
+"""Files are read back once they hold this much, which frees their rows. Small ones wait, to be fetched together."""
+
 
 def write_files(
     scratch: str,
@@ -27,22 +30,29 @@ def write_files(
 
     `count_rows` checks the new files' footers, and gives the rows of each.
     """
-    outputs, kept = [], Kept()
+    outputs, unread, kept = [], list[str](), Kept()
 
     def keep(piece: Any) -> Any:
         kept.add(piece, size_of(piece))
         return piece
 
-    with syncing() as sync_soon:
-        for (bucket, _), run in itertools.groupby(rows(), key=lambda item: item[0]):
-            outputs.append(Output(new_location(scratch), bucket))
-            write(outputs[-1].location, map(keep, _pieces(run)))
-            sync_soon(outputs[-1].location)
-        counts = count_rows(locations := [output.location for output in outputs])
+    def compare() -> None:
         try:
-            kept.compare(read_back(locations))
+            kept.compare(read_back(unread))
         except OSError as error:
             raise VerificationFailed(str(error)) from error
+
+    with syncing() as sync_soon:
+        for (bucket, _), run in itertools.groupby(rows(), key=lambda item: item[0]):
+            if kept.size > COMPARED_BYTES:
+                compare()
+                unread, kept = [], Kept()
+            outputs.append(Output(location := new_location(scratch), bucket))
+            write(location, map(keep, _pieces(run)))
+            sync_soon(location)
+            unread.append(location)
+        counts = count_rows([output.location for output in outputs])
+        compare()
     return tuple(Output(output.location, output.bucket, count) for output, count in zip(outputs, counts, strict=True))
 
 
