@@ -108,6 +108,7 @@ class Mover:
             self._keep_spares()
         for origin, names in self._lent().items():
             self._borrow(origin, names)
+        self._store.prepare_moves([item.file for item in swap.incoming], swap.staging, swap.directory)
 
     def fence(self, drafts: Sequence[str]) -> None:
         def put_up(draft_and_name: tuple[str, str]) -> None:
@@ -172,6 +173,7 @@ class Mover:
         swap = self.swap
         self._send_home(swap.staging)
         self._store.delete_tree(swap.staging)
+        self._store.cancel_moves(swap.staging)
         present = self.present() or {}
         if arrived := [item for item in swap.incoming if rules.has_arrived(item, present)]:
             self._keep_fenced(present)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
@@ -28,7 +30,9 @@ class Aws:
     def session(self) -> Any:
         import boto3  # It takes a third of a second, which work on other stores must not pay.
 
-        return (self.make_session or boto3.Session)()
+        session = (self.make_session or boto3.Session)()
+        session._session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_parse_time)
+        return session
 
     def client(self, service: str, **arguments: Any) -> Any:
         with _LOCK:
@@ -42,3 +46,17 @@ class Aws:
             if key not in self._kept:
                 self._kept[key] = make()
             return cast("T", self._kept[key])
+
+
+def _parse_time(value: Any) -> datetime:
+    """As botocore's own, which is most of what a listing costs."""
+    with contextlib.suppress(ValueError):
+        if isinstance(value, str) and value.endswith("Z"):
+            return datetime.fromisoformat(value[:-1] + "+00:00")
+        if isinstance(value, str) and value.endswith(" GMT"):
+            from email.utils import parsedate_to_datetime
+
+            return parsedate_to_datetime(value)
+    from botocore.utils import parse_timestamp
+
+    return parse_timestamp(value)

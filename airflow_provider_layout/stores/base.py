@@ -136,6 +136,12 @@ class Store(ABC):
     def copy_ahead(self, files: Sequence[File], source: str, target: str) -> None:  # noqa: B027
         """Do the slow part of `move_all` now, if it has one."""
 
+    def prepare_moves(self, files: Sequence[File], source: str, target: str) -> None:  # noqa: B027
+        """Do the slow part of each file's `move` now, if it has one, with nothing to show for it in `target`."""
+
+    def cancel_moves(self, source: str) -> None:  # noqa: B027
+        """Once the files in `source` are deleted, keep any run from finishing the moves that it prepared for them."""
+
     def move_all(self, files: Sequence[File], source: str, target: str) -> Sequence[File]:
         """Move files between two directories, passing over those that are gone or whose name is taken.
 

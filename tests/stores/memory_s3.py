@@ -68,15 +68,16 @@ class MemoryClient(Client):
 
     def copy_part(self, copy, upload, number, span):
         content = copy.source.stored(copy.source_key, copy.source_etag).content
-        self.uploads[upload][str(number)] = content[span.start : span.stop]
+        self._parts(upload)[str(number)] = content[span.start : span.stop]
         return str(number)
 
     def complete_upload(self, copy, upload, etags):
-        content = b"".join(self.uploads[upload][etag] for etag in etags)
+        content = b"".join(self._parts(upload)[etag] for etag in etags)
         self.put(copy.key, content, only_if_new=copy.only_if_new, metadata=copy.metadata, tags=copy.tags)
         del self.uploads[upload]
 
-    def abort_upload(self, copy, upload):
+    def abort_upload(self, key, upload):
+        self._parts(upload)
         del self.uploads[upload]
 
     def delete(self, key, etag):
@@ -95,6 +96,11 @@ class MemoryClient(Client):
 
     def arrow_access(self):
         return "pyarrow cannot open a dict"
+
+    def _parts(self, upload):
+        if upload not in self.uploads:
+            raise error_for(upload, 404, "NoSuchUpload", "there is no such upload")
+        return self.uploads[upload]
 
     def stored(self, key, etag=None):
         if (stored := self.objects.get(key)) is None:

@@ -125,9 +125,9 @@ class S3AClient(Client):
             builder.uploadId(upload).multipartUpload(self._builder("CompletedMultipartUpload").parts(parts).build())
             self._sdk.completeMultipartUpload(self._conditional(builder, copy.only_if_new).build())
 
-    def abort_upload(self, copy: Copy, upload: str) -> None:
-        builder = self._request("AbortMultipartUpload").key(copy.key).uploadId(upload)
-        self._send(copy.key, self._sdk.abortMultipartUpload, builder)
+    def abort_upload(self, key: str, upload: str) -> None:
+        builder = self._request("AbortMultipartUpload").key(key).uploadId(upload)
+        self._send(key, self._sdk.abortMultipartUpload, builder)
 
     def delete(self, key: str, etag: str | None) -> None:
         builder = self._requests.newDeleteObjectRequestBuilder(key)

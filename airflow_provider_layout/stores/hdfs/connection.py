@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import re
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import ParamSpec, TypeVar
 
 from hdfs_native import Client
@@ -18,6 +20,7 @@ from airflow_provider_layout.stores.hdfs.settings import URL
 
 P = ParamSpec("P")
 T = TypeVar("T")
+R = TypeVar("R")
 
 _TIMEOUT_SECONDS = 60
 _REMOTE = re.compile(r'(?:Fatal)?RPCError\("[\w.$]*?(\w+)", "(.*?)(?:\\n|"\)$)', re.DOTALL)
@@ -48,6 +51,22 @@ def connect(access: ArrowAccess) -> Connection:
     return _connections[key]
 
 
+def settle(outcome: Future[T], work: Callable[[], T]) -> None:
+    """For a thread that must not keep the process from ending, as those of a pool do."""
+    try:
+        outcome.set_result(work())
+    except BaseException as error:
+        outcome.set_exception(error)
+
+
+class _Caller(threading.Thread):
+    """The library would wait for a silent NameNode for ever, and cannot be interrupted, so only these call it."""
+
+    since: float | None = None
+    """When the call that is under way began."""
+    is_given_up = False
+
+
 class Connection:
     def __init__(self, access: ArrowAccess) -> None:
         self.root = access.root
@@ -55,35 +74,64 @@ class Connection:
         self._seconds = seconds(self.settings.get("ipc.client.rpc-timeout.ms"), _TIMEOUT_SECONDS)
         self._overdue: threading.Thread | None = None
         self._has_answered = False
-        self.client = self._wait_for(Client, self.settings[URL], self.settings)  # It connects only when it is asked.
+        self.client = self._call(partial(Client, self.settings[URL], self.settings))  # It connects when it is asked.
 
     @property
     def is_stuck(self) -> bool:
         return self._overdue is not None and self._overdue.is_alive()
 
     def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        result = self._wait_for(function, *args, **kwargs)
+        result = self._call(partial(function, *args, **kwargs))
         self._has_answered = True
         return result
 
-    def _wait_for(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """The library would wait for a silent NameNode for ever, and cannot be interrupted, so a thread waits."""
-        outcome: Future[T] = Future()
+    def each(self, work: Callable[[T], R], items: Sequence[T], threads: int) -> tuple[R, ...]:
+        """As `Store.each`. Its threads make their calls themselves: a new thread would cost more than each call."""
+        waiting, results, ending = iter(range(len(items))), dict[int, R](), threading.Event()
 
-        def run() -> None:
+        def drain() -> None:
             try:
-                outcome.set_result(function(*args, **kwargs))
-            except BaseException as error:  # A panic in the library is no `Exception`.
-                outcome.set_exception(self._translated(error))
+                while not ending.is_set() and (index := next(waiting, None)) is not None:
+                    results[index] = work(items[index])
+            finally:
+                ending.set()
 
-        if not self.is_stuck:  # Or each step of tidying up after the first failure would wait as long again.
-            thread = threading.Thread(target=run, name="layout-hdfs", daemon=True)
-            thread.start()
-            thread.join(self._seconds)
+        with ThreadPoolExecutor(threads) as pool:
+            try:
+                tuple(pool.map(self._watch, [drain] * min(threads, len(items))))
+            finally:
+                ending.set()
+        return tuple(results[index] for index in range(len(items)))
+
+    def _call(self, function: Callable[[], T]) -> T:
+        if not isinstance(caller := threading.current_thread(), _Caller):
+            return self._watch(partial(self._call, function))
+        if self.is_stuck or caller.is_given_up:  # Or each step of tidying up would wait as long again.
+            raise self._silence()
+        caller.since = time.monotonic()
+        try:
+            return function()
+        except BaseException as error:  # A panic in the library is no `Exception`.
+            raise self._translated(error) from None
+        finally:
+            caller.since = None
+
+    def _watch(self, work: Callable[[], T]) -> T:
+        """Wait for work in a thread of its own, unless one of its calls takes too long."""
+        outcome: Future[T] = Future()
+        caller = _Caller(target=settle, args=[outcome, work], name="layout-hdfs", daemon=True)
+        caller.start()
+        waited = 0.0
+        while waited < self._seconds:
+            caller.join(self._seconds - waited)
             if outcome.done():
                 return outcome.result()
-            self._overdue = thread
-        raise OSError(f"{self.root} did not answer within {self._seconds:g} s")
+            waited = time.monotonic() - since if (since := caller.since) else 0.0
+        caller.is_given_up, self._overdue = True, caller
+        raise self._silence()
+
+    def _silence(self) -> OSError:
+        return OSError(f"{self.root} did not answer within {self._seconds:g} s")
 
     def _translated(self, error: BaseException) -> Exception:
         text = str(error)

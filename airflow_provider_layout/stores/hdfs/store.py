@@ -8,7 +8,8 @@ import stat
 import time
 import uuid
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from hdfs_native import AclEntry, FileStatus
 
@@ -21,6 +22,9 @@ from airflow_provider_layout.stores.hdfs.settings import DEFAULT_PORT
 from airflow_provider_layout.stores.hdfs.streams import Reader, Writer
 from airflow_provider_layout.stores.roots import ROOT
 
+T = TypeVar("T")
+R = TypeVar("R")
+
 _UNCHANGED = 2**64 - 1  # HDFS's -1, as the library takes a time.
 _IS_CODED = "; coded"
 _ONLY_REPLICATED = "only Hadoop's client can tell and keep an erasure code"
@@ -30,7 +34,7 @@ _CHECKSUM_BYTES = 2**30
 
 
 class HdfsStore(Store):
-    threads = 8
+    threads = 16
 
     def __init__(self, access: ArrowAccess) -> None:
         self.root = access.root
@@ -39,6 +43,10 @@ class HdfsStore(Store):
         self._client, self._call = self._connection.client, self._connection.call
         self._has_coded_files: dict[str, bool] = {}
         self._checksummed = 0
+        self._fetched: dict[tuple[str, File], int] = {}
+        """The CRCs of the files that were last fetched."""
+        self._moved: dict[str, int] = {}
+        """Those of them that have just been moved, by their new locations. Each spares one `checksum` its requests."""
 
     def canonical(self, location: str) -> str:
         root = ROOT.match(location)
@@ -53,11 +61,14 @@ class HdfsStore(Store):
 
     def list(self, directory: str) -> list[Entry]:
         """The library's listing shows neither ACLs nor erasure codes, so each file takes a request or two more."""
-
         statuses = self._statuses(directory)
-        files = self.each(self._in_full, [status for status in statuses if not status.isdir])
-        self._has_coded_files[directory] = any(entry.access.endswith(_IS_CODED) for entry in files)
+        coded = self._coded(directory, statuses)
+        self._has_coded_files[directory] = bool(coded)
+        files = self.each(lambda s: self._in_full(s, s.path in coded), [s for s in statuses if not s.isdir])
         return [*(_entry(status) for status in statuses if status.isdir), *files]
+
+    def scan(self, directory: str, prefixes: tuple[str, ...] = ("",)) -> Sequence[Entry]:
+        return [entry for entry in map(_entry, self._statuses(directory)) if entry.name.startswith(prefixes)]
 
     def files(self, directory: str) -> dict[str, File] | None:
         with contextlib.suppress(FileNotFoundError):
@@ -82,7 +93,22 @@ class HdfsStore(Store):
     def read(self, location: str, limit: int | None = None) -> bytes:
         return Reader(self._connection, self._path(location)).read(limit)
 
+    def fetch(self, files: Sequence[tuple[str, File]]) -> dict[tuple[str, File], bytes]:
+        def read(location: str, file: File) -> bytes | None:
+            reader = Reader(self._connection, self._path(location))
+            if reader.size != file.size:
+                return None
+            self._fetched[location, file] = zlib.crc32(content := reader.read())
+            return content
+
+        self._fetched = {}
+        return self._fetch_each(read, files)
+
     def checksum(self, location: str) -> str | None:
+        crc = self._moved.pop(location) if location in self._moved else self._crc(location)
+        return None if crc is None else f"crc32:{crc:08x}"
+
+    def _crc(self, location: str) -> int | None:
         status = self._status(location)
         self._require_replicated(status)  # A restore asks this before it makes directories, which would need the code.
         size, crc = status.length, 0
@@ -92,7 +118,7 @@ class HdfsStore(Store):
         reader = Reader(self._connection, self._path(location))
         while block := reader.read(_BLOCK_BYTES):
             crc = zlib.crc32(block, crc)
-        return f"crc32:{crc:08x}"
+        return crc
 
     def create(self, location: str, content: bytes) -> None:
         draft, mode = f"{parent(location)}/.{uuid.uuid4().hex}.tmp", self._status(parent(location)).permission & 0o666
@@ -100,8 +126,8 @@ class HdfsStore(Store):
             with Writer(self._connection, self._path(draft), mode) as writer:
                 writer.write(content)
             # A directory's code shows only in its files. The lease is a run's first, so nothing has changed by then.
-            self._require_replicated(self._status(draft))
-            self.move(draft, location)
+            self._require_replicated(status := self._status(draft))
+            self._rename(_file(status), draft, location)
         except BaseException:
             self.delete(draft)
             raise
@@ -110,7 +136,22 @@ class HdfsStore(Store):
         self._call(self._client.set_times, self._path(location), int(time.time() * 1000), _UNCHANGED)
 
     def move(self, source: str, target: str) -> None:
-        file = _file(self._status(source))
+        self._rename(_file(self._status(source)), source, target)
+
+    def move_all(self, files: Sequence[File], source: str, target: str) -> Sequence[File]:
+        def move(file: File) -> File | None:
+            old, new = f"{source}/{file.name}", f"{target}/{file.name}"
+            try:
+                self._rename(file, old, new)
+            except (FileNotFoundError, FileExistsError):
+                return file
+            if (old, file) in self._fetched:
+                self._moved[new] = self._fetched.pop((old, file))
+            return None
+
+        return [file for file in self.each(move, files) if file]
+
+    def _rename(self, file: File, source: str, target: str) -> None:
         try:
             self._call(self._client.rename, self._path(source), self._path(target), False)
         except FileNotFoundError:
@@ -166,7 +207,8 @@ class HdfsStore(Store):
 
     def obstacle(self, directory: str, other: str) -> str | None:
         if other not in self._has_coded_files:
-            self.list_if_there(other)
+            with contextlib.suppress(FileNotFoundError):
+                self._has_coded_files[other] = bool(self._coded(other, self._statuses(other)))
         if self._has_coded_files.get(other):
             raise NeedsSpark(_ONLY_REPLICATED)
         return None
@@ -174,11 +216,36 @@ class HdfsStore(Store):
     def arrow_access(self, location: str) -> ArrowAccess:
         return self._access
 
-    def _in_full(self, status: FileStatus) -> Entry:
+    def each(self, call: Callable[[T], R], items: Iterable[T]) -> tuple[R, ...]:
+        items = tuple(items)
+        return self._connection.each(call, items, self.threads) if len(items) > 1 else tuple(map(call, items))
+
+    def _coded(self, directory: str, statuses: Sequence[FileStatus]) -> set[str]:
+        """The paths of the coded files in a listing."""
+
+        def path_if_coded(status: FileStatus) -> str | None:
+            with contextlib.suppress(FileNotFoundError):
+                return status.path if self._is_coded(status) else None
+            return None
+
+        doubtful = [status for status in statuses if not status.isdir and (status.replication or 0) <= 1]
+        if len(doubtful) > 1 and self._has_no_parity(directory, statuses):
+            return set()
+        return set(filter(None, self.each(path_if_coded, doubtful)))
+
+    def _has_no_parity(self, directory: str, statuses: Sequence[FileStatus]) -> bool:
+        """Whether the space that a directory takes rules it out. With subdirectories it would not, and costs more."""
+        if any(status.isdir for status in statuses):
+            return False
+        found = self._call(self._client.get_content_summary, self._path(directory))
+        length, space = sum(s.length for s in statuses), sum(s.length * (s.replication or 0) for s in statuses)
+        return (found.file_count, found.length, found.space_consumed) == (len(statuses), length, space)
+
+    def _in_full(self, status: FileStatus, is_coded: bool) -> Entry:
         entry = _entry(status)
         with contextlib.suppress(FileNotFoundError):
             acl = "".join(f"; {e.type}:{e.name}:{e.permissions}" for e in self._acl(status.path))
-            return dataclasses.replace(entry, access=entry.access + acl + _IS_CODED * self._is_coded(status))
+            return dataclasses.replace(entry, access=entry.access + acl + _IS_CODED * is_coded)
         return entry
 
     def _delete(self, location: str, *, recursive: bool) -> None:

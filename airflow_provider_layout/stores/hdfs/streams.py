@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import os
 import re
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import partial
 from typing import TYPE_CHECKING
 
 from hdfs_native import WriteOptions
 
-from airflow_provider_layout.stores.hdfs.connection import Connection
+from airflow_provider_layout.stores.hdfs.connection import Connection, settle
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
 
 _CALL_BYTES = 8 * 2**20  # Few enough to pass within a call's time limit.
+_PAUSES = tuple(0.002 * 1.5**turn for turn in range(12))  # Together as long as the library's first sleep.
 
 
 class Reader(io.RawIOBase):
@@ -24,6 +30,10 @@ class Reader(io.RawIOBase):
         self._call = connection.call
         self._file = self._call(connection.client.read, path)
         self._position = 0
+
+    @property
+    def size(self) -> int:
+        return int(self._file.size)
 
     def readable(self) -> bool:
         return True
@@ -49,6 +59,7 @@ class Writer(io.RawIOBase):
 
     def __init__(self, connection: Connection, path: str, mode: int = 0o644) -> None:
         self._call, self._size, self._file = connection.call, 0, None
+        self._client, self._path = connection.client, path
         replication = connection.settings.get("dfs.replication", "")
         options = WriteOptions(
             block_size=_size(connection.settings.get("dfs.blocksize", "")),
@@ -79,7 +90,34 @@ class Writer(io.RawIOBase):
         file, self._file = self._file, None
         super().close()
         if file is not None:
-            self._call(file.close)
+            self._close(file.close)
+
+    def _close(self, close: Callable[[], None]) -> None:
+        """The NameNode closes a file only once a DataNode has reported its last block, which takes milliseconds.
+
+        The library most often asks before that, and then sleeps for half a second. It is left to sleep, and the
+        NameNode is asked to end the lease. It takes the library's second request for a repeated one.
+        """
+        closed: Future[None] = Future()
+        threading.Thread(target=settle, args=[closed, partial(self._call, close)], daemon=True).start()
+        with contextlib.suppress(OSError):
+            for pause in _PAUSES if self._size else ():
+                if wait([closed], pause).done:
+                    break
+                if self._is_complete() and self._call(self._client.inner.recover_lease, self._path):
+                    return
+        closed.result()
+
+    def _is_complete(self) -> bool:
+        """Whether all blocks are acknowledged and reported. Ending the lease any sooner could cut the last one short.
+
+        Until then that block counts in full as space. One that is full anyway does not tell.
+        """
+        status = self._call(self._client.get_file_info, self._path)
+        if status.length != self._size or not status.length % (status.blocksize or 1):
+            return False
+        space = self._call(self._client.get_content_summary, self._path).space_consumed
+        return space == status.length * (status.replication or 0)
 
 
 def _size(text: str) -> int | None:

@@ -120,9 +120,9 @@ class BotoClient(Client):
                 **self._target(copy), UploadId=upload, MultipartUpload=parts, **_if_new(copy.only_if_new)
             )
 
-    def abort_upload(self, copy: Copy, upload: str) -> None:
-        with self._errors(copy.key):
-            self._sdk.abort_multipart_upload(**self._target(copy), UploadId=upload)
+    def abort_upload(self, key: str, upload: str) -> None:
+        with self._errors(key):
+            self._sdk.abort_multipart_upload(Bucket=self.name, Key=key, UploadId=upload)
 
     def delete(self, key: str, etag: str | None) -> None:
         with self._errors(key):
@@ -165,6 +165,7 @@ class BotoClient(Client):
             read_timeout=read_seconds,
             retries={"mode": "standard", "total_max_attempts": settings.attempts},
             max_pool_connections=4 * THREADS,
+            parameter_validation=False,
             # Many servers that speak S3 know only Content-MD5, and none of Amazon's newer checksums.
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",

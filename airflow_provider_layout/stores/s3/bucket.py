@@ -73,18 +73,25 @@ class Bucket:
 
     def copy(self, source: Bucket, head: Head, key: str, etag: str | None) -> None:
         """Copy a file that has this ETag, with its metadata, tags, class and encryption, to a key that is free."""
+        size = head.file.size
+        send_copy(self.client, self.copy_of(source, head, key, etag, in_parts=needs_parts(size)), size)
+
+    def copy_of(self, source: Bucket, head: Head, key: str, etag: str | None, *, in_parts: bool) -> Copy:
         file = head.file
-        copy = Copy(
+        return Copy(
             source=source.client,
             source_key=file.name,
             key=key,
             like=head,
             metadata={**head.metadata, _LINEAGE: lineage(head)},
-            tags=source.tags(file.name) if needs_parts(file.size) else {},
+            tags=source.tags(file.name) if in_parts else {},
             source_etag=etag,
             only_if_new=True,
         )
-        send_copy(self.client, copy, file.size)
+
+    def may_garble(self, like: Head) -> bool:
+        """SeaweedFS reports success for a copy with a KMS key, and then cannot decrypt it."""
+        return not self.is_amazon and bool(like.kms_key and like.file.size)
 
     def rewrite(self, head: Head, like: Head, tags: Mapping[str, str]) -> None:
         """Give an object tags, and the class and encryption of another. Only a copy changes those."""

@@ -26,6 +26,10 @@ class Archived(OSError):
     """The object cannot be read or copied until S3 has restored it."""
 
 
+class NoUpload(OSError):
+    """The upload was completed or aborted."""
+
+
 class Unimplemented(OSError):
     """A server that is not Amazon's lacks the feature."""
 
@@ -40,14 +44,14 @@ _BY_STATUS: dict[int, type[OSError]] = {
     503: Busy,
 }
 # A missing bucket is a wrong address, and must never pass for a missing partition.
-_NOT_BY_STATUS = ("NoSuchBucket", "NoSuchUpload")
+_BY_CODE: dict[str | None, type[OSError]] = {"NoSuchBucket": OSError, "NoSuchUpload": NoUpload}
 
 
 def error_for(location: str, status: int, code: str | None, message: str) -> OSError:
     """What a client raises, given the HTTP status and S3's error code. The status is 0 if S3 gave no answer."""
     if code == "InvalidObjectState":
         return Archived(f"{location} is archived, and must be restored with S3's RestoreObject first")
-    kind = OSError if code in _NOT_BY_STATUS else _BY_STATUS.get(status, OSError)
+    kind = _BY_CODE.get(code) or _BY_STATUS.get(status, OSError)
     return kind(f"{location}: {message}")
 
 

@@ -15,8 +15,9 @@ from airflow_provider_layout.model.rewriting import ArrowAccess
 from airflow_provider_layout.model.table import S3_SCHEMES, Entry, File, base_name
 from airflow_provider_layout.stores.base import Store
 from airflow_provider_layout.stores.roots import is_directory_bucket
+from airflow_provider_layout.stores.s3 import uploads
 from airflow_provider_layout.stores.s3.bucket import Bucket, is_copy, lineage
-from airflow_provider_layout.stores.s3.client import THREADS, Client, Head
+from airflow_provider_layout.stores.s3.client import THREADS, Client, Head, Page
 from airflow_provider_layout.stores.s3.errors import Archived, ConditionFailed
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,7 @@ class S3Store(Store):
         """The targets of the copies that were made ahead, each with its source's ETag."""
         self._heads: dict[tuple[str, File], Head] = {}
         """What came with the files that were last fetched, and spares each one's copy a request."""
+        self._uploads = uploads.Uploads(self._key)
         self._lock = threading.Lock()
 
     def canonical(self, location: str) -> str:
@@ -88,8 +90,12 @@ class S3Store(Store):
         return [(f"{directory}/{path}", entry) for path, entry in found.items()]
 
     def stat(self, location: str) -> Entry | None:
-        if entry := self._find(location):
-            return _by_base_name(entry)
+        bucket, key = self._key(location)
+        if key:
+            if (page := _first_page(bucket, key)) is None:
+                return None
+            if entry := _named(page, key):
+                return _by_base_name(entry)
         bucket, prefix = self._prefix(location)
         first = next(_first_objects(bucket, prefix), None)
         return _directory_entry(location, first.file.mtime_ns if first else 0) if first or not prefix else None
@@ -120,9 +126,16 @@ class S3Store(Store):
         # A copy that is there already is from a move that was cut short.
         if (existing := self._find(target)) and lineage(self._head(target)) != lineage(head):
             raise FileExistsError(f"{target} exists")
-        if not existing:
+        if not existing and not self._uploads.complete(file, target):
             self._copy(bucket, file, head, target)
         bucket.delete({key: file.etag})
+
+    def prepare_moves(self, files: Sequence[File], source: str, target: str) -> None:
+        large = [file.name for file in files if file.size >= uploads.MIN_BYTES]
+        self.each(lambda name: self._uploads.start(name, source, target), large)
+
+    def cancel_moves(self, source: str) -> None:
+        self._uploads.abort_all(source)
 
     def fetch(self, files: Sequence[tuple[str, File]]) -> dict[tuple[str, File], bytes]:
         def read(location: str, file: File) -> bytes | None:
@@ -271,9 +284,8 @@ class S3Store(Store):
     def _find(self, location: str) -> Entry | None:
         bucket, key = self._key(location)
         # A listing, since most keys that are asked for are missing, and PySpark is slow to pass an exception on.
-        pages = bucket.pages(key, size=1) if key else ()
-        found = next((page.objects for page in pages if page.objects or page.prefixes), [])
-        return next((entry for entry in found if entry.name == key), None)
+        page = _first_page(bucket, key) if key else None
+        return _named(page, key) if page else None
 
     def _key(self, location: str) -> tuple[Bucket, str]:
         match = self._pattern.fullmatch(location)
@@ -291,13 +303,22 @@ class S3Store(Store):
 
 @contextlib.contextmanager
 def _checking_encryption(like: Head, source: Bucket, source_key: str, bucket: Bucket, key: str) -> Iterator[None]:
-    """Around a copy. SeaweedFS reports success for one with a KMS key, and then cannot decrypt it."""
-    is_doubtful = not bucket.is_amazon and like.kms_key and like.file.size
+    """Around a copy."""
+    is_doubtful = bucket.may_garble(like)
     start = source.get(source_key, _SAMPLE_BYTES) if is_doubtful else None
     yield
     if is_doubtful and bucket.get(key, _SAMPLE_BYTES) != start:
         bucket.delete({key: None})
         raise OSError(f"the server garbles a copy that has the KMS key of {like.file.name}")
+
+
+def _first_page(bucket: Bucket, start: str) -> Page | None:
+    """None if no key starts so."""
+    return next((page for page in bucket.pages(start, size=1) if page.objects or page.prefixes), None)
+
+
+def _named(page: Page, key: str) -> Entry | None:
+    return next((entry for entry in page.objects if entry.name == key), None)
 
 
 def _first_objects(bucket: Bucket, prefix: str) -> Iterator[Entry]:

@@ -10,7 +10,7 @@ from airflow_provider_layout.engines.context import Context
 from airflow_provider_layout.model.errors import Refused
 from airflow_provider_layout.model.names import is_path
 from airflow_provider_layout.model.rewriting import Listing
-from airflow_provider_layout.model.table import base_name, parent
+from airflow_provider_layout.model.table import Entry, base_name, parent
 from airflow_provider_layout.planning import files, formats
 from airflow_provider_layout.tables.plain.table import PlainTable
 
@@ -103,13 +103,20 @@ def require_strict_readers(target: PlainTable) -> None:
 
 def _require_unowned(target: PlainTable, directory: str, seen: set[str]) -> None:
     store = target.store
+
+    def look(location: str) -> Entry | None:
+        with contextlib.suppress(PermissionError):  # Users often may not look into what lies above a table.
+            return store.stat(location)
+        return None
+
     while store.holds(directory) and directory not in seen:
         seen.add(directory)
         refuse_if_owned(target, formats.owner_by_name(base_name(directory)))
-        with contextlib.suppress(PermissionError):  # Users often may not look into what lies above a table.
-            for marker, owner in formats.MARKERS.items():
-                refuse_if_owned(target, owner if store.stat(f"{directory}/{marker}") else None)
-            if (entry := store.stat(f"{directory}/metadata")) and entry.is_directory:
+        *markers, metadata = store.each(look, [f"{directory}/{name}" for name in (*formats.MARKERS, "metadata")])
+        for marker, owner in zip(markers, formats.MARKERS.values(), strict=True):
+            refuse_if_owned(target, owner if marker else None)
+        if metadata and metadata.is_directory:
+            with contextlib.suppress(PermissionError):
                 names = (entry.name for entry in store.list_if_there(f"{directory}/metadata"))
                 refuse_if_owned(target, "an Iceberg table" if any(".metadata.json" in n for n in names) else None)
         directory = parent(directory)
