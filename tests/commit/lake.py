@@ -14,6 +14,7 @@ from airflow_provider_layout.operations.run import run
 from airflow_provider_layout.planning.files import bucket_id, is_fence, is_visible
 from airflow_provider_layout.stores.s3 import S3Store
 from airflow_provider_layout.stores.s3.client import Copy
+from airflow_provider_layout.stores.s3.uploads import Uploads
 from tests.catalogs.memory import MemoryCatalog
 from tests.memory_engine import MemoryEngine
 from tests.stores.memory import MemoryStore
@@ -44,10 +45,10 @@ class Lake:
             self._announce(self.store, WRITES)
             self._state = self.store, "directories"
         else:
-            client = MemoryClient("s3://lake")
+            self.client = client = MemoryClient("s3://lake")
             self.store = S3Store("s3://lake", lambda _: client)
             self.store.threads = 1
-            self._announce(client, ("put", "copy", "delete_many"))
+            self._announce(client, ("put", "copy", "delete_many", "start_upload", "copy_part", "complete_upload"))
             self._state = client, "objects"
         self._announce(self.catalog, ("register", "unregister", "edit_parameters"))
         self.engine = MemoryEngine(self.catalog, self.store)
@@ -99,7 +100,10 @@ class Lake:
     def load(self, saved):
         setattr(*self._state, _copy(saved[0]))
         self.catalog.entries, self.catalog.registered = dict(saved[1]), dict(saved[2])
-        getattr(self.store, "_copied", set()).clear()  # Each run has a store of its own.
+        if not self.store.has_directories:  # Each run has a store of its own.
+            self.store._copied.clear()
+            self.store._uploads = Uploads(self.store._key)
+            self.client.uploads.clear()
 
     def write(self, location, *ids):
         self._make(parent(location))

@@ -145,8 +145,8 @@ class HdfsStore(Store):
                 self._rename(file, old, new)
             except (FileNotFoundError, FileExistsError):
                 return file
-            if (old, file) in self._fetched:
-                self._moved[new] = self._fetched.pop((old, file))
+            if (crc := self._fetched.pop((old, file), None)) is not None:
+                self._moved[new] = crc
             return None
 
         return [file for file in self.each(move, files) if file]

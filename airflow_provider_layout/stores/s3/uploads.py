@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import json
 import logging
-import threading
 import uuid
 from collections.abc import Callable
 
@@ -31,7 +30,6 @@ class Uploads:
         self._locate = locate
         self._ready: dict[tuple[str, File], Upload] = {}
         self._may_abort: dict[Bucket, bool] = {}
-        self._lock = threading.Lock()
 
     def start(self, name: str, source: str, target: str) -> None:
         """Copy a file's parts between two directories. If that fails, its move copies it whole, or reports why not."""
@@ -78,9 +76,11 @@ class Uploads:
 
     def _can_be_aborted(self, bucket: Bucket, copy: Copy) -> bool:
         """Tried on an empty upload. One that could not be aborted would keep a swap from being called off."""
-        with self._lock:
-            if bucket not in self._may_abort:
-                self._may_abort[bucket] = False
-                abort(bucket.client, copy.key, bucket.client.start_upload(copy))
+        if bucket not in self._may_abort:
+            upload = bucket.client.start_upload(copy)
+            try:
+                abort(bucket.client, copy.key, upload)
                 self._may_abort[bucket] = True
-            return self._may_abort[bucket]
+            except OSError:
+                self._may_abort[bucket] = False
+        return self._may_abort[bucket]
