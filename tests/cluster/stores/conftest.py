@@ -72,8 +72,8 @@ def environment(request, s3, tmp_path, monkeypatch):
     """All that a run with no JVM finds. A test that uses the relay gets that as its endpoint."""
     endpoint = request.getfixturevalue("relay").endpoint if "relay" in request.fixturenames else s3.endpoint
     isolate(monkeypatch, endpoint, s3.region, s3.access_key, s3.secret_key)
-    # The NameNode lets a file with two replicas close at once. With one, hdfs-native often sleeps for half a second.
-    write_site(tmp_path / "hdfs-site.xml", {"dfs.replication": "2"})
+    # With two replicas, this NameNode would close a file before any DataNode has reported it, unlike most.
+    write_site(tmp_path / "hdfs-site.xml", {"dfs.replication": "1"})
     monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
 
 

@@ -37,7 +37,7 @@ def writes_to(location, *, direct=False):
         return {"store": Bucket, "methods": ("put", "copy", "delete")}
     return {
         "store": HdfsStore if direct else HadoopStore,
-        "methods": ("move", "delete", "delete_tree", "remove_if_empty"),
+        "methods": ("_rename" if direct else "move", "delete", "delete_tree", "remove_if_empty"),
     }
 
 

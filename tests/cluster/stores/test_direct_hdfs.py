@@ -1,6 +1,7 @@
 """HDFS with no JVM. Hadoop's own client sets each table up, and is the judge."""
 
 import random
+import threading
 from unittest import mock
 
 import pyarrow as pa
@@ -111,6 +112,30 @@ def test_a_rename_whose_reply_was_lost_counts_as_done(location):
         passed_over = store.move_all([*store.files(f"{location}/old").values()], f"{location}/old", f"{location}/new")
 
     assert (passed_over, contents(store, location)) == ([], {"new/a": b"rows", "new/b": b"other"})
+
+
+def test_closing_a_file_does_not_wait_for_the_library_once_its_block_is_reported(spark, location):
+    store, (fs, path), awake = direct_store(location), hadoop(spark, f"{location}/a"), threading.Event()
+    writer = streams.Writer(store._connection, path.toUri().getPath())
+    writer.write(b"rows")
+    file = writer._file
+    writer._file = mock.Mock(close=lambda: (file.close(), awake.wait(60), writer.__dict__.update(has_slept=True)))
+
+    with mock.patch.object(streams, "_PAUSES", [0.01] * 3000):
+        writer.close()
+
+    assert (hasattr(writer, "has_slept"), fs.isFileClosed(path), store.read(f"{location}/a")) == (False, True, b"rows")
+    awake.set()
+
+
+def test_a_lease_is_not_ended_while_the_last_block_is_being_written(spark, location):
+    store, (fs, path) = direct_store(location), hadoop(spark, f"{location}/a")
+    writer = streams.Writer(store._connection, path.toUri().getPath())
+    writer.write(b"rows")
+    writer._file.hsync()
+
+    assert (writer._is_complete(), fs.isFileClosed(path)) == (False, False)
+    writer.close()
 
 
 def test_another_user_is_denied_and_cannot_give_rows_to_its_own_group(spark, location, monkeypatch):

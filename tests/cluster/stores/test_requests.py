@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_layout import Layout
+from airflow_provider_layout.model.table import parent
 from airflow_provider_layout.runners.local import fetched, pool
 from airflow_provider_layout.stores.hdfs.connection import Connection
 from tests.cluster.stores.support import direct_store
@@ -26,9 +27,9 @@ def parquet(values):
 
 
 def make(location, count):
-    store = direct_store(location, {"dfs.replication": "1"})
-    for depth in (2, 1):
-        store.make_directory(location.rsplit("/", depth)[0], store.root)
+    store = direct_store(location)
+    for directory in (parent(location), location):
+        store.make_directory(directory, store.root)
     fill(store, location, {f"{number}.parquet": parquet([number]) for number in range(count)})
     return store
 
