@@ -62,7 +62,7 @@ def test_an_upload_that_another_job_has_aborted_is_made_up_for_by_a_copy(scene):
 
     scene.disturbed({first: [lambda: scene.lake.client.uploads.clear()]})
 
-    assert [change.state for change in scene.lake.run("history").changes][0] == "done"
+    assert scene.lake.run("history").changes[0].state == "done"
     assert scene.lake.view() == scene.kind.after
 
 
@@ -71,5 +71,5 @@ def test_a_user_who_is_denied_a_request_of_an_upload_gets_whole_copies(scene, de
     with mock.patch.object(scene.lake.client, denied, side_effect=PermissionError):
         scene.disturbed({})
 
-    assert [change.state for change in scene.lake.run("history").changes][0] == "done"
+    assert scene.lake.run("history").changes[0].state == "done"
     assert (scene.lake.view(), any(scene.lake.client.uploads.values())) == (scene.kind.after, False)
