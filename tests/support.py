@@ -9,6 +9,9 @@ from unittest import mock
 from airflow_provider_layout.commit import lease
 from airflow_provider_layout.stores.local import LocalStore
 
+ORC_FOR_SPARK = "orc OPTIONS ('orc.row.index.stride' '0')"
+"""A table `using` this has files that only Spark rewrites."""
+
 
 def make_table(spark, name, *, using="parquet", partitions=2, files=3, rows=4, clause=""):
     """A table (id, v, p) with `files` files of `rows` rows in each partition. Returns its directory."""

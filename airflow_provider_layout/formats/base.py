@@ -20,7 +20,7 @@ class ArrowUnavailable(Exception):
     """pyarrow is missing or too old, or cannot reach the store. Spark may still do the work."""
 
 
-class FooterReader(ABC):
+class FileFormat(ABC):
     """What is wrong with a file is returned, never raised, so that it does not stop the work on other files."""
 
     @abstractmethod
@@ -31,8 +31,6 @@ class FooterReader(ABC):
     def row_groups(self, location: str) -> int | None:
         """How many row groups or stripes a file has. None if it is damaged or gone."""
 
-
-class FileFormat(FooterReader):
     @abstractmethod
     def rewrite(self, groups: Sequence[FileGroup], scratch: str) -> list[RewriteResult]:
         """The rewrite task, for each group, whose footers must come from this format.
@@ -42,8 +40,11 @@ class FileFormat(FooterReader):
         """
 
 
-class ArrowReader(FooterReader):
-    """Works in the calling process, so a runner decides where."""
+class ArrowFormat(FileFormat):
+    """Works in the calling process, so a runner decides where.
+
+    It rewrites no group whose footers or keys need Spark. One task does what a cluster would shuffle.
+    """
 
     @abstractmethod
     def count_buckets(
@@ -53,10 +54,6 @@ class ArrowReader(FooterReader):
 
         `keys` are names with the table's types. It raises `NeedsSpark` unless it reads them exactly as Spark would.
         """
-
-
-class ArrowFormat(ArrowReader, FileFormat):
-    """It rewrites no group whose footers or keys need Spark. One task does what a cluster would shuffle."""
 
     @abstractmethod
     def damage(self, group: FileGroup) -> str | None:

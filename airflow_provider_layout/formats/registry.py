@@ -1,14 +1,12 @@
-"""The formats that pyarrow rewrites or reads. Each is imported when it is opened, since a process may lack pyarrow."""
+"""The formats that pyarrow rewrites. Each is imported when it is opened, since a process may lack pyarrow."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
 
-from airflow_provider_layout.formats.base import ArrowFormat, ArrowReader, ArrowUnavailable
-from airflow_provider_layout.model.rewriting import ArrowAccess
-
-T = TypeVar("T")
+from airflow_provider_layout.formats.base import ArrowFormat, ArrowUnavailable
+from airflow_provider_layout.formats.orc.footers import with_neighbours_zones
+from airflow_provider_layout.model.rewriting import ArrowAccess, Footer
 
 
 def _parquet() -> ArrowFormat:
@@ -17,30 +15,26 @@ def _parquet() -> ArrowFormat:
     return ArrowParquet()
 
 
-def _orc() -> ArrowReader:
+def _orc() -> ArrowFormat:
     from airflow_provider_layout.formats.orc.arrow.adapter import ArrowOrc
 
     return ArrowOrc()
 
 
-ARROW_FORMATS: Mapping[str, Callable[[], ArrowFormat]] = {"parquet": _parquet}
-ARROW_READERS: Mapping[str, Callable[[], ArrowReader]] = {**ARROW_FORMATS, "orc": _orc}
+ARROW_FORMATS: Mapping[str, Callable[[], ArrowFormat]] = {"parquet": _parquet, "orc": _orc}
+
+
+def among_neighbours(name: str, files: Sequence[tuple[str, int]], footers: list[Footer | str]) -> list[Footer | str]:
+    """The footers of all tasks, from either adapter, with what a file's kind takes from the files beside it."""
+    return with_neighbours_zones([location for location, _ in files], footers) if name == "orc" else footers
 
 
 def open_arrow_format(name: str, accesses: Sequence[ArrowAccess]) -> ArrowFormat:
     """The adapter for files in the stores that `accesses` reach."""
-    return _open(ARROW_FORMATS[name], accesses)
-
-
-def open_arrow_reader(name: str, accesses: Sequence[ArrowAccess]) -> ArrowReader:
-    return _open(ARROW_READERS[name], accesses)
-
-
-def _open(adapter: Callable[[], T], accesses: Sequence[ArrowAccess]) -> T:
     try:
         from airflow_provider_layout.formats.arrow import filesystems
 
         filesystems.use(accesses)
-        return adapter()
+        return ARROW_FORMATS[name]()
     except ImportError as error:
         raise ArrowUnavailable(f"the executors' Python has no {(error.name or 'pyarrow').partition('.')[0]}") from error

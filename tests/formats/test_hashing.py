@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_layout.formats.arrow.calendars import DAY_MICROS
-from airflow_provider_layout.formats.registry import open_arrow_reader
+from airflow_provider_layout.formats.registry import open_arrow_format
 from airflow_provider_layout.model.errors import NeedsSpark
 from airflow_provider_layout.model.key_types import key_type
 from tests.support import data_files
@@ -28,7 +28,7 @@ LEGACY = {"org.apache.spark.legacyDateTime": "", "org.apache.spark.legacyINT96":
 
 
 def ours(path, *keys, file_format="parquet"):
-    (found,) = open_arrow_reader(file_format, ()).count_buckets([f"file:{path}"], keys, BUCKETS)
+    (found,) = open_arrow_format(file_format, ()).count_buckets([f"file:{path}"], keys, BUCKETS)
     return found
 
 

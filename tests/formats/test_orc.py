@@ -18,12 +18,30 @@ from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 
 from airflow_provider_layout import LayoutError
+from airflow_provider_layout.formats.orc.spark.rewriting import OrcRewriter
 from airflow_provider_layout.formats.spark import arranging
+from airflow_provider_layout.model.rewriting import FileGroup
 from airflow_provider_layout.runners.bundle import write_bundle
+from airflow_provider_layout.stores.local import LocalStore
 from tests.formats import generated
 from tests.support import data_files, make_table, read, root_of, snapshot
 
 BERLIN, LOS_ANGELES = "Europe/Berlin", "America/Los_Angeles"
+
+
+@pytest.fixture(params=["java", "pyarrow"])
+def rewriter(request, monkeypatch):
+    """Shuts the other one out."""
+    if request.param == "java":
+        monkeypatch.setattr(LocalStore, "arrow_access", lambda *_: "the test says so")
+    else:
+        monkeypatch.setattr(OrcRewriter, "rewrite", lambda _, groups, scratch: pytest.fail("Java") if groups else [])
+        monkeypatch.setattr(FileGroup, "needs_spark", property(lambda group: group.needs_jvm))
+    return request.param
+
+
+def only(rewriter):
+    return pytest.mark.parametrize("rewriter", [rewriter], indirect=True)
 
 
 @contextlib.contextmanager
@@ -92,15 +110,18 @@ TIMES = [
 ]
 
 
-def awkward_rows(spark):
-    times = ", ".join(f"timestamp'{time}'" for time in TIMES)
+# What pyarrow holds and writes, in place of the last five.
+NEAR_TIMES = [*TIMES[:-5], "1969-12-31 15:59:58", "1970-01-01 08:00:00.5", "1850-01-01", "1700-01-01", "2261-12-31"]
+
+
+def awkward_rows(spark, rewriter="java"):
+    times = ", ".join(f"timestamp'{time}'" for time in (TIMES if rewriter == "java" else NEAR_TIMES))
+    day = "CASE id WHEN 0 THEN date'0001-01-01' WHEN 1 THEN date'1582-10-04' ELSE date(ts) END"
     near = "if(year(ts) BETWEEN 1700 AND 2200, ts, NULL)"
     return (
         spark.range(0, 2 * len(TIMES), 1, 2)
         .selectExpr("id", f"element_at(array({times}), int(id % {len(TIMES)}) + 1) AS ts")
-        .selectExpr(
-            "id", "ts", "date(ts) AS day", f"{near} AS near", "map('k', array(named_struct('t', ts))) AS nested"
-        )
+        .selectExpr("id", "ts", f"{day} AS day", f"{near} AS near", "map('k', array(named_struct('t', ts))) AS nested")
     )
 
 
@@ -115,13 +136,19 @@ REWRITES = {
 
 
 @pytest.mark.core
-@pytest.mark.parametrize(("zone", "proleptic"), [("UTC", "true"), (LOS_ANGELES, "false")])
-@pytest.mark.parametrize("how", REWRITES)
-def test_a_rewrite_in_another_zone_keeps_values_zone_and_calendar(spark, layout, name, how, zone, proleptic):
+@pytest.mark.parametrize(
+    ("how", "rewriter", "zone", "proleptic"),
+    [
+        *((how, "java", *written) for how in REWRITES for written in [("UTC", "true"), (LOS_ANGELES, "false")]),
+        *((how, "pyarrow", LOS_ANGELES, "false") for how in REWRITES if how != "into"),
+    ],
+    indirect=["rewriter"],
+)
+def test_a_rewrite_in_another_zone_keeps_values_zone_and_calendar(spark, layout, name, how, rewriter, zone, proleptic):
     clause, rewrite = REWRITES[how]
     spark.sql(f"CREATE TABLE {name} {COLUMNS} USING orc {clause}")
     with jvm_in(spark, zone), session_has(spark, {"orc.proleptic.gregorian": proleptic}):
-        awkward_rows(spark).write.insertInto(name)
+        awkward_rows(spark, rewriter).write.insertInto(name)
     root = root_of(spark, name)
 
     def readings(root):
@@ -172,11 +199,11 @@ def test_into_keeps_the_partitions_and_lengths_of_a_hive_table(spark, layout, na
     assert not list(root_of(spark, copy).glob("_layout*"))
 
 
-def test_each_zone_keeps_its_own_file_and_a_file_with_no_rows_joins_one(spark, layout, tmp_path):
+def test_each_zone_keeps_its_own_file_and_a_file_with_no_rows_joins_one(spark, layout, tmp_path, rewriter):
     root = tmp_path / "t"
     for zone, wanted in [("UTC", "true"), (LOS_ANGELES, "true"), (BERLIN, "false")]:
         with jvm_in(spark, zone):
-            awkward_rows(spark).where(wanted).write.mode("append").orc(str(root))
+            awkward_rows(spark, rewriter).where(wanted).write.mode("append").orc(str(root))
     before = by_pyarrow(root), by_spark(spark, root, LOS_ANGELES)
 
     report = layout.compact(str(root))
@@ -215,7 +242,7 @@ def write_with_keys(spark, file, schema, keys):
 
 
 @pytest.mark.core
-def test_files_that_differ_in_their_query_merge_and_keep_other_keys_and_lengths(spark, layout, tmp_path):
+def test_files_that_differ_in_their_query_merge_and_keep_other_keys_and_lengths(spark, layout, tmp_path, rewriter):
     root, schema = tmp_path / "t", "struct<id:bigint,v:varchar(10),c:char(3)>"
     for number in range(3):
         keys = {"presto_query_id": f"q{number}", "trino_query_id": f"q{number}", "trino_version": f"43{number}"}
@@ -230,7 +257,7 @@ def test_files_that_differ_in_their_query_merge_and_keep_other_keys_and_lengths(
 
 
 @pytest.mark.core
-def test_files_that_spark_cannot_read_are_named_and_their_neighbours_merge(spark, layout, tmp_path):
+def test_files_that_spark_cannot_read_are_named_and_their_neighbours_merge(spark, layout, tmp_path, rewriter):
     root = tmp_path / "t"
     for number in range(2):
         write_with_keys(spark, root / f"union-{number}.orc", "struct<u:uniontype<int,bigint>>", {})
@@ -252,12 +279,12 @@ def test_files_that_spark_cannot_read_are_named_and_their_neighbours_merge(spark
 
 @pytest.mark.core
 @pytest.mark.parametrize("cluster_by", [None, "id"])
-def test_what_sparks_types_cannot_hold_is_kept(layout, tmp_path, cluster_by):
+def test_what_sparks_types_cannot_hold_is_kept(layout, tmp_path, cluster_by, rewriter):
     """Nanoseconds, the order of a map's keys, a key that is there twice, and a negative zero among zeros."""
     (root := tmp_path / "t").mkdir()
     columns = {
         "id": [2, 1],
-        "ts": pa.array([1_600_000_000_123_456_789, -1_500_000_001], pa.timestamp("ns")),
+        "ts": pa.array([1_600_000_000_123_456_789, -1_500_000_001 if rewriter == "java" else 1], pa.timestamp("ns")),
         "m": pa.array([[("z", 1), ("a", 2), ("z", 3)], None], pa.map_(pa.string(), pa.int32())),
         "zero": [0.0, -0.0],
     }
@@ -271,7 +298,7 @@ def test_what_sparks_types_cannot_hold_is_kept(layout, tmp_path, cluster_by):
 
 @pytest.mark.core
 @pytest.mark.parametrize(("version", "codec"), [("0.11", "zlib"), ("0.12", "uncompressed")])
-def test_version_and_codec_are_the_inputs_whatever_the_session_says(spark, layout, tmp_path, version, codec):
+def test_version_and_codec_are_the_inputs_whatever_the_session_says(spark, layout, tmp_path, version, codec, rewriter):
     (root := tmp_path / "t").mkdir()
     rows = pa.table({"day": [dt.date(1, 1, 1)], "amount": [Decimal("1.50")]})
     for file in "ab":
@@ -300,7 +327,7 @@ def test_keys_are_found_in_files_whose_columns_hive_did_not_name(spark, layout, 
     assert spark.table(name).where("v = '7'").collect() == [(7, "7")]
 
 
-def test_a_file_that_spark_splits_is_clustered_whole(spark, layout, tmp_path):
+def test_a_file_that_spark_splits_is_clustered_whole(spark, layout, tmp_path, rewriter):
     (root := tmp_path / "t").mkdir()
     ids = random.Random(0).sample(range(20_000), 20_000)
     rows = pa.table({"id": ids, "many": [[n] * (n % 4) for n in ids]})
@@ -315,6 +342,7 @@ def test_a_file_that_spark_splits_is_clustered_whole(spark, layout, tmp_path):
     assert [n for ids in ranges for n in ids] == list(range(20_000))
 
 
+@only("java")
 @pytest.mark.parametrize(
     "damage",
     [
@@ -322,7 +350,7 @@ def test_a_file_that_spark_splits_is_clustered_whole(spark, layout, tmp_path):
         lambda rows: rows.withColumn("layoutstoredrow", F.expr("unhex(replace(hex(layoutstoredrow), '7632', '7633'))")),
     ],
 )
-def test_verification_rejects_a_row_that_was_lost_or_changed_on_the_way(spark, layout, name, damage):
+def test_verification_rejects_a_row_that_was_lost_or_changed_on_the_way(spark, layout, name, damage, rewriter):
     root = make_table(spark, name, using="orc", partitions=0)
     files, arranged = snapshot(root), arranging.arranged
 
@@ -354,9 +382,10 @@ def write_by_spark(spark, name, root, tables, rng):
                 rows.write.mode("append").orc(str(root), compression=rng.choice(["zlib", "snappy", "zstd", "none"]))
 
 
+@only("java")
 @pytest.mark.parametrize("seed", generated.seeds(2))
 @pytest.mark.parametrize("writer", ["spark", "hive", "pyarrow", "pandas"])
-def test_generated_files_merge_and_read_the_same_or_are_named(spark, layout, name, tmp_path, writer, seed):
+def test_generated_files_merge_and_read_the_same_or_are_named(spark, layout, name, tmp_path, writer, seed, rewriter):
     rng = random.Random(f"{writer} {seed}")
     leaves = generated.SPARK_LEAVES.keys() - ({"timestamp_ntz"} if writer == "hive" else set())
     schema = generated.random_schema(rng, leaves, odd_names=writer != "hive")

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.orc
 import pytest
 
-from airflow_provider_layout.formats.registry import open_arrow_reader
+from airflow_provider_layout.formats.registry import open_arrow_format
 from airflow_provider_layout.formats.spark_registry import SPARK_FORMATS
 from airflow_provider_layout.model.errors import NeedsSpark
 from airflow_provider_layout.model.rewriting import Footer
@@ -26,7 +26,9 @@ def comparable(footers):
     """Each kind as the position of its first file, and None for a reason."""
     kinds = [getattr(footer, "kind", None) for footer in footers]
     return [
-        dataclasses.replace(footer, kind=kinds.index(footer.kind)) if isinstance(footer, Footer) else None
+        dataclasses.replace(footer, kind=kinds.index(footer.kind), needs_spark=None)
+        if isinstance(footer, Footer)
+        else None
         for footer in footers
     ]
 
@@ -63,7 +65,7 @@ def test_footers_tell_files_apart_as_the_jvm_does(spark, tmp_path):
     stripes = pa.table({"n": range(5000), "d": [datetime.date(2024, 1, 1)] * 5000})
     pyarrow.orc.write_table(stripes, tmp_path / "stripes", stripe_size=1, batch_size=1000)
     files = located(data_files(tmp_path))
-    ours, theirs = open_arrow_reader("orc", ()), SPARK_FORMATS["orc"](spark, LocalStore())
+    ours, theirs = open_arrow_format("orc", ()), SPARK_FORMATS["orc"](spark, LocalStore())
 
     footers = comparable(ours.footers(files, ()))
 
@@ -76,7 +78,7 @@ def test_a_footer_in_lzo_is_left_to_spark(spark, tmp_path):
     write(spark, tmp_path / "t", WIDE, compression="lzo")
 
     with pytest.raises(NeedsSpark, match="LZO"):
-        open_arrow_reader("orc", ()).footers(located(data_files(tmp_path)), ())
+        open_arrow_format("orc", ()).footers(located(data_files(tmp_path)), ())
 
 
 @pytest.mark.parametrize("codec", ["uncompressed", "zlib", "snappy", "zstd", "lz4"])
@@ -88,6 +90,6 @@ def test_damage_to_a_footer_is_never_an_error(tmp_path, codec):
         data[-rng.randrange(30, 300)] = rng.randrange(256)
         (tmp_path / str(index)).write_bytes(data[: rng.choice([None, rng.randrange(len(data))])])
 
-    footers = open_arrow_reader("orc", ()).footers(located(data_files(tmp_path)), ())
+    footers = open_arrow_format("orc", ()).footers(located(data_files(tmp_path)), ())
 
     assert {type(footer) for footer in footers} == {Footer, str}

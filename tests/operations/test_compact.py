@@ -9,7 +9,7 @@ from airflow_provider_layout import Layout, LayoutError
 from airflow_provider_layout.model.errors import InvalidArgument
 from airflow_provider_layout.planning import compaction
 from airflow_provider_layout.planning.files import bucket_id
-from tests.support import Steps, at, data_files, fail, make_table, read, root_of, snapshot, work_dir
+from tests.support import ORC_FOR_SPARK, Steps, at, data_files, fail, make_table, read, root_of, snapshot, work_dir
 
 pytestmark = pytest.mark.core
 
@@ -19,9 +19,10 @@ pytestmark = pytest.mark.core
     [
         ("parquet", 2, False, "pyarrow"),
         ("parquet", 0, True, "pyarrow"),
-        ("orc", 2, True, "spark"),
+        ("orc", 0, True, "pyarrow"),
+        (ORC_FOR_SPARK, 2, True, "spark"),
         ("hive OPTIONS (fileFormat 'parquet')", 2, False, "pyarrow"),
-        ("hive OPTIONS (fileFormat 'orc')", 0, False, "spark"),
+        ("hive OPTIONS (fileFormat 'orc')", 0, False, "pyarrow"),
     ],
 )
 def test_small_files_become_one_and_a_second_run_changes_nothing(

@@ -21,6 +21,7 @@ from airflow_provider_layout.runners.spark.copying import SparkCopier
 from airflow_provider_layout.tables.plain import spool
 from airflow_provider_layout.tables.plain.buckets import copy
 from tests.support import (
+    ORC_FOR_SPARK,
     Killed,
     Saved,
     Steps,
@@ -84,7 +85,8 @@ def append_by_path(spark, directory, *ids):
         ("parquet", 0, FOUR, {"num_buckets": 6}, "split", "pyarrow"),
         ("parquet", 0, FOUR, {"num_buckets": 3}, "shuffle", "pyarrow"),
         ("parquet", 2, FOUR, {"num_buckets": 2, "sort_by": ["id"]}, "sort", "pyarrow"),
-        ("orc", 0, FOUR, {"num_buckets": 8}, "split", "spark"),
+        ("orc", 0, FOUR, {"num_buckets": 3}, "shuffle", "pyarrow"),
+        (ORC_FOR_SPARK, 0, FOUR, {"num_buckets": 8}, "split", "spark"),
         ("orc", 2, FOUR, {"num_buckets": 4, "bucket_by": ["v", "id"]}, "shuffle", "spark"),
         ("parquet", 2, "", {"num_buckets": 3, "bucket_by": ["id"], "sort_by": ["v"]}, "shuffle", "spark"),
     ],
@@ -110,7 +112,7 @@ def test_each_way_gives_the_wanted_buckets_once_and_can_be_undone(
     assert (report.way, [rewrite.path for rewrite in report.rewrites]) == (way, [path] if path else [])
     assert (read(spark, name), the_rest()) == (rows, rest)
     keys, order = wanted.get("bucket_by", ["id"]), wanted.get("sort_by", ["v"])
-    assert_in_buckets(spark, name, wanted["num_buckets"], *keys, order=order, using=using)
+    assert_in_buckets(spark, name, wanted["num_buckets"], *keys, order=order, using=using.split()[0])
     if path:
         assert set(Counter((file.parent, bucket_id(file.name)) for file in data_files(root)).values()) == {1}
     else:

@@ -1,5 +1,6 @@
 """What every `Runner` must do. Spark's own reading is the judge."""
 
+import dataclasses
 import shutil
 import uuid
 from collections import Counter
@@ -129,12 +130,14 @@ def test_each_group_gets_its_own_result_whatever_its_format_and_task(spark, runn
         ]
         wanted += [sample.rows[:ROWS], sample.rows, sample.rows[ROWS:]]
 
+    footer = dataclasses.replace(groups[-1].inputs[0].footer, needs_spark="the test says so")
+    for_spark = sample.group([footer], sample.paths[1:2])
     if isinstance(runner, LocalRunner):
-        with pytest.raises(NeedsSpark, match="ORC"):
-            runner.rewrite(groups, f"file:{tmp_path}")
+        with pytest.raises(NeedsSpark, match="the test says so"):
+            runner.rewrite([*groups, for_spark], f"file:{tmp_path}")
         assert data_files(tmp_path) == []
-        wanted = [rows for group, rows in zip(groups, wanted, strict=True) if group.format != "orc"]
-        groups = [group for group in groups if group.format != "orc"]
+    else:
+        groups, wanted = [*groups, for_spark], [*wanted, sample.rows[ROWS : 2 * ROWS]]
 
     results = runner.rewrite(groups, f"file:{tmp_path}")
 

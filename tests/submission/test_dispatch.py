@@ -36,10 +36,12 @@ def command(capsys):
 
 @pytest.fixture
 def orc_files(tmp_path):
+    """Only Spark writes their bloom filters."""
     directory = tmp_path / "data" / "orc"
     directory.mkdir(parents=True)
     for number in range(3):
-        pyarrow.orc.write_table(pa.table({"id": [number]}), directory / f"part-{number}.orc")
+        rows = pa.table({"id": pa.array([number], pa.int8())})
+        pyarrow.orc.write_table(rows, directory / f"part-{number}.orc", bloom_filter_columns=[1])
     return directory
 
 
@@ -115,7 +117,7 @@ def test_a_dry_run_names_the_real_runs_engine_and_starts_no_spark(command, fake_
 
 
 @pytest.mark.parametrize("verb", ["compact", "maintain"])
-def test_local_refuses_orc_by_name(command, fake_submit, orc_files, verb):
+def test_local_refuses_what_needs_spark_by_name(command, fake_submit, orc_files, verb):
     before = snapshot(orc_files)
     code, answer = command(verb, orc_files, "--engine", "local")
     assert (code, answer["error"]["kind"], snapshot(orc_files), fake_submit.calls) == (1, "Refused", before, [])
@@ -140,7 +142,7 @@ def test_a_later_round_that_needs_spark_is_refused_before_the_first_is_done(tmp_
     assert snapshot(root) == before
 
 
-def test_auto_hands_orc_to_spark(command, shared_spark, orc_files):
+def test_auto_hands_such_files_to_spark(command, shared_spark, orc_files):
     _, report = command("compact", orc_files)
     assert (report["engine"], report["files_after"], "orc" in report["engine_reason"].lower()) == ("spark", 1, True)
     assert sorted(row.id for row in shared_spark.read.orc(str(orc_files)).collect()) == [0, 1, 2]

@@ -1,1 +1,1 @@
-"""ORC: which of its files merge, and an adapter on Spark."""
+"""ORC: which of its files merge, and an adapter on pyarrow and on Spark."""

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from airflow_provider_layout.formats.base import ArrowUnavailable
 from airflow_provider_layout.formats.grouping import rewrite_alike
-from airflow_provider_layout.formats.registry import ARROW_FORMATS, ARROW_READERS
+from airflow_provider_layout.formats.registry import ARROW_FORMATS, among_neighbours
 from airflow_provider_layout.model.errors import NeedsSpark
 from airflow_provider_layout.model.rewriting import FileGroup, Footer, NotRewritten, RewriteResult
 from airflow_provider_layout.model.table import BucketSpec, File, Table
@@ -67,16 +67,16 @@ class LocalRunner(Runner):
         if not files:
             return []
         with self._tasks(file_format, (location for location, _ in files)) as tasks:
-            # An ORC file with no rows takes its kind from its neighbours, so those are read together.
-            shares = share_files(files, self.parallelism if file_format in ARROW_FORMATS else 1)
+            shares = share_files(files, self.parallelism)
             read = partial(tasks.footers, sort_by=sort_by)
-            return self._run(read, shares, len(files) * _FOOTER_SECONDS, fetched=fetched)
+            found = self._run(read, shares, len(files) * _FOOTER_SECONDS, fetched=fetched)
+        return among_neighbours(file_format, files, found)
 
     def peek(self, files: Sequence[tuple[str, int]], file_format: str) -> list[Footer | str]:
         if not files:
             return []
         with self._tasks(file_format, (location for location, _ in files)) as tasks:
-            return tasks.footers(files, ())
+            return among_neighbours(file_format, files, tasks.footers(files, ()))
 
     def row_groups(self, location: str, file_format: str) -> int | None:
         with self._tasks(file_format, [location]) as tasks:
@@ -118,8 +118,6 @@ class LocalRunner(Runner):
 
     def damage(self, groups: Sequence[FileGroup], scratch: str) -> list[str | None]:
         def damage(alike: Sequence[FileGroup]) -> list[str | None]:
-            if alike[0].format not in ARROW_FORMATS:
-                raise NeedsSpark(f"only Spark verifies {alike[0].format} files that have no checksum to compare")
             with self._tasks(alike[0].format, (group.partition.location for group in alike)) as tasks:
                 shares, seconds = share_groups(alike, self.parallelism), sum(map(_seconds_to_rewrite, alike))
                 return self._run(tasks.damage, shares, seconds)
@@ -172,7 +170,7 @@ class LocalRunner(Runner):
 
     @contextmanager
     def _tasks(self, file_format: str, locations: Iterable[str]) -> Iterator[Tasks]:
-        if file_format not in ARROW_READERS:
+        if file_format not in ARROW_FORMATS:
             raise NeedsSpark(f"its files are {file_format}")
         try:
             yield Tasks(file_format, self._accesses(locations))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from airflow_provider_layout.formats.registry import open_arrow_format, open_arrow_reader
+from airflow_provider_layout.formats.registry import open_arrow_format
 from airflow_provider_layout.model.rewriting import ArrowAccess, FileGroup, Footer, RewriteResult
 
 T = TypeVar("T")
@@ -39,10 +39,10 @@ class Tasks:
     accesses: Sequence[ArrowAccess]
 
     def footers(self, files: Sequence[tuple[str, int]], sort_by: Sequence[str]) -> list[Footer | str]:
-        return open_arrow_reader(self.file_format, self.accesses).footers(files, sort_by)
+        return open_arrow_format(self.file_format, self.accesses).footers(files, sort_by)
 
     def row_groups(self, location: str) -> int | None:
-        return open_arrow_reader(self.file_format, self.accesses).row_groups(location)
+        return open_arrow_format(self.file_format, self.accesses).row_groups(location)
 
     def rewrite(self, groups: Sequence[FileGroup], scratch: str) -> list[RewriteResult]:
         return open_arrow_format(self.file_format, self.accesses).rewrite(groups, scratch)
@@ -53,4 +53,4 @@ class Tasks:
     def count_buckets(
         self, locations: Sequence[str], keys: Sequence[tuple[str, str]], num_buckets: int
     ) -> list[dict[int, int] | str]:
-        return open_arrow_reader(self.file_format, self.accesses).count_buckets(locations, keys, num_buckets)
+        return open_arrow_format(self.file_format, self.accesses).count_buckets(locations, keys, num_buckets)

@@ -13,11 +13,11 @@ from pyspark.sql import SparkSession
 
 from airflow_provider_layout.formats.base import PLAIN_KEY_TYPES, ArrowUnavailable
 from airflow_provider_layout.formats.grouping import rewrite_alike
-from airflow_provider_layout.formats.registry import ARROW_FORMATS, open_arrow_format
+from airflow_provider_layout.formats.registry import ARROW_FORMATS, among_neighbours, open_arrow_format
 from airflow_provider_layout.formats.spark.buckets import bucket_of
 from airflow_provider_layout.formats.spark.reading import STRICT_READING
 from airflow_provider_layout.formats.spark_registry import SPARK_FORMATS
-from airflow_provider_layout.model.errors import describe
+from airflow_provider_layout.model.errors import NeedsSpark, describe
 from airflow_provider_layout.model.rewriting import FileGroup, Footer, RewriteResult
 from airflow_provider_layout.model.table import BucketSpec, Table
 from airflow_provider_layout.runners.access import arrow_accesses
@@ -57,6 +57,7 @@ class SparkRunner(Runner):
         if not files:
             return []
         return self._footers(
+            files,
             file_format,
             by_arrow=lambda: self._executors.footers(files, file_format, sort_by),
             by_spark=lambda: self._in_jvm[file_format].footers(files, sort_by),
@@ -67,6 +68,7 @@ class SparkRunner(Runner):
             return []
         locations = [location for location, _ in files]
         return self._footers(
+            files,
             file_format,
             by_arrow=lambda: open_arrow_format(file_format, self._accesses(locations)).footers(files, ()),
             by_spark=lambda: self._in_jvm[file_format].peek(files),
@@ -105,11 +107,13 @@ class SparkRunner(Runner):
             return {}
         return dict(read_buckets(self._key_session, table, spec, locations).groupBy("bucket").count().collect())
 
-    def _footers(self, file_format: str, by_arrow: _ReadFooters, by_spark: _ReadFooters) -> list[Footer | str]:
+    def _footers(
+        self, files: Sequence[tuple[str, int]], file_format: str, by_arrow: _ReadFooters, by_spark: _ReadFooters
+    ) -> list[Footer | str]:
         """By pyarrow if possible, since only it can tell whether it would reproduce a file."""
         try:
             found = by_arrow() if file_format in ARROW_FORMATS else by_spark()
-        except ArrowUnavailable as reason:
+        except (ArrowUnavailable, NeedsSpark) as reason:
             found = [
                 dataclasses.replace(footer, needs_spark=str(reason)) if isinstance(footer, Footer) else footer
                 for footer in by_spark()
@@ -117,7 +121,7 @@ class SparkRunner(Runner):
         obstacle = self._in_jvm[file_format].obstacle
         return [
             (obstacle(footer) or footer) if isinstance(footer, Footer) and footer.needs_spark else footer
-            for footer in found
+            for footer in among_neighbours(file_format, files, found)
         ]
 
     def _placements_by_arrow(

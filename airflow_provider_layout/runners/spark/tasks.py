@@ -13,6 +13,7 @@ from typing import Any
 
 from airflow_provider_layout.formats.base import ArrowFormat, ArrowUnavailable
 from airflow_provider_layout.formats.registry import open_arrow_format
+from airflow_provider_layout.model.errors import NeedsSpark
 from airflow_provider_layout.model.rewriting import ArrowAccess, Footer, RewriteResult
 
 
@@ -30,6 +31,8 @@ class Tasks:
             return self._open().footers(files, sort_by)
         except ArrowUnavailable as obstacle:  # Spark would answer an exception by trying again.
             return obstacle
+        except NeedsSpark as obstacle:
+            return ArrowUnavailable(obstacle.reason)
 
     def rewrite(self, pickled_groups: bytes, scratch: str) -> list[RewriteResult]:
         return self._open().rewrite(pickle.loads(pickled_groups), scratch)

@@ -21,7 +21,7 @@ from airflow_provider_layout.spark.session import settings
 from airflow_provider_layout.submission.job import Order, serve
 from dev.servers.glue import KEY, REGION
 from tests.catalogs.glue import copy_table
-from tests.support import at, data_files, fences, make_table, read, snapshot
+from tests.support import ORC_FOR_SPARK, at, data_files, fences, make_table, read, snapshot
 
 BUCKETED = "CLUSTERED BY (id) INTO 4 BUCKETS"
 
@@ -125,7 +125,7 @@ def test_a_bare_name_is_in_the_sessions_current_database(spark, metastore_uri, n
 
 
 def orc_with_an_unregistered_partition(spark, name):
-    root = make_table(spark, name, using="orc")
+    root = make_table(spark, name, using=ORC_FOR_SPARK)
     spark.range(0, 4, 1, 2).selectExpr("id", "'x' AS v").write.orc(str(root / "p=5"))
     return root
 
@@ -147,7 +147,7 @@ def test_local_refuses_a_maintenance_before_its_repair(spark, metastore_uri, nam
 
 
 def test_the_restore_of_a_rebucket_that_needs_spark_is_refused_before_the_spec_goes(spark, direct, name):
-    root = make_table(spark, name, using="orc", clause=BUCKETED)
+    root = make_table(spark, name, using=ORC_FOR_SPARK, clause=BUCKETED)
     change = Layout(spark).rebucket(name, num_buckets=2, reader_cache_ttl=0).change_id
     spark.sql(f"INSERT INTO {name} VALUES (100, 'since', 0)")
     files = snapshot(root)
@@ -157,7 +157,7 @@ def test_the_restore_of_a_rebucket_that_needs_spark_is_refused_before_the_spec_g
 
 
 def test_changes_to_orc_are_undone_without_spark(spark, direct, name):
-    root = make_table(spark, name, using="orc", clause=BUCKETED)
+    root = make_table(spark, name, using=ORC_FOR_SPARK, clause=BUCKETED)
     rows, files, on_spark = read(spark, name), snapshot(root), Layout(spark)
     changes = on_spark.compact(name), on_spark.rebucket(name, num_buckets=3, reader_cache_ttl=0)
     for change in reversed(changes):
@@ -166,7 +166,7 @@ def test_changes_to_orc_are_undone_without_spark(spark, direct, name):
 
 
 def test_a_refusal_in_the_middle_of_a_rebucket_says_that_the_table_is_unbucketed(spark, direct, metastore_uri, name):
-    root = make_table(spark, name, using="orc", clause=BUCKETED)
+    root = make_table(spark, name, using=ORC_FOR_SPARK, clause=BUCKETED)
     late = at("create altered", lambda: spark.sql(f"INSERT INTO {name} VALUES (100, 'late', 0)"))
     with late, pytest.raises(Refused, match=r"it needs Spark.*is unfinished: the table is unbucketed"):
         Layout(spark, metastore=metastore_uri, engine="local").rebucket(name, num_buckets=2, reader_cache_ttl=0)

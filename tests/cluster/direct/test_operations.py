@@ -25,7 +25,7 @@ for module in (test_changes, test_drop, test_hive_buckets, test_maintain, test_r
 
 @pytest.fixture
 def given_metastore(metastore_uri):
-    """A test would pass on Spark too, so only ORC may go there."""
+    """A test would pass on Spark too, so none may go there for want of the direct way."""
     with mock.patch.object(InProcess, "_on_spark", autospec=True, side_effect=InProcess._on_spark) as on_spark:
         yield metastore_uri
-    assert {call.args[2].reason for call in on_spark.call_args_list} <= {"they are ORC", "no metastore is given"}
+    assert {call.args[2].reason for call in on_spark.call_args_list} <= {"no metastore is given"}

@@ -16,7 +16,18 @@ from airflow_provider_layout.submission.job import Outcome
 from airflow_provider_layout.submission.spark_job import SparkJob
 from airflow_provider_layout.ui.tables import Need
 from tests.policy.support import described, on_the_page
-from tests.support import at, data_files, fences, kill, lapsed_leases, make_table, open_table, read, work_dir
+from tests.support import (
+    ORC_FOR_SPARK,
+    at,
+    data_files,
+    fences,
+    kill,
+    lapsed_leases,
+    make_table,
+    open_table,
+    read,
+    work_dir,
+)
 
 DATABASE = "by_direct"
 
@@ -76,7 +87,7 @@ def test_spark_gets_only_what_needs_it_and_a_held_lease_or_a_refusal_spares_the_
     for table in ("small", "held", "grown", "large", "large_rebucket", "forced"):
         tables.make(table)
     tables.make("idle", files=1)
-    tables.make("local_orc", using="orc")
+    tables.make("local_orc", using=ORC_FOR_SPARK)
     only_for_hadoop = f"viewfs://test/mount/{tmp_path.name}"
     spark.sql(f"CREATE TABLE {DATABASE}.local_afar (id INT) USING parquet LOCATION '{only_for_hadoop}'")
     choose = ChooseBatchesOperator._assignments

@@ -2,6 +2,7 @@
 
 import pytest
 
+from airflow_provider_layout import Layout
 from airflow_provider_layout.model.errors import LayoutError, Refused
 from dev.servers.trino import QueryFailed
 from tests.catalogs.hive import Hive
@@ -60,6 +61,25 @@ def test_trinos_files_settle_and_are_then_merged_and_restored_as_it_wrote_them(s
     more = answers(trino, name)
     layout.restore(name, report.change_id)
     assert (len(data_files(root)), answers(trino, name)) == (10, more)
+
+
+@pytest.mark.parametrize("how", ["encoded", "clustered", "copied"])
+def test_trino_reads_the_same_from_its_orc_files_merged_with_no_spark(spark, trino, metastore, name, monkeypatch, how):
+    # Only Spark writes a timestamp from 1500.
+    monkeypatch.setitem(COLUMNS, "ts TIMESTAMP(3)", "TIMESTAMP '2024-03-31 02:30:00.123' - n * INTERVAL '1' HOUR")
+    monkeypatch.setitem(COLUMNS, "r ROW(x BIGINT, y VARCHAR)", "ROW(n, lpad(CAST(n AS VARCHAR), 2000, 'x'))")
+    if how == "copied":
+        monkeypatch.setattr("airflow_provider_layout.formats.orc.arrow.rewriting.COPIED_BYTES", 0)
+        monkeypatch.setattr("airflow_provider_layout.formats.orc.arrow.rewriting.COPIED_ROWS", 0)
+    root = create(spark, trino, name, "orc", inserts=3, options=", orc_bloom_filter_columns = ARRAY['id', 's']")
+    filters = [text for text in FILTERS if not text.startswith("ts")]
+    filters += ["ts >= TIMESTAMP '2024-03-31 02:30:00.123'", "s = 'é21'", "amount = 36.25", "r.y > 'a'"]
+    before = answers(trino, name, filters)
+
+    layout = Layout(metastore=metastore, engine="local")
+    layout.compact(name, settle_time="0s", cluster_by="ts" if how == "clustered" else None)
+
+    assert (len(data_files(root)), answers(trino, name, filters)) == (2, before)
 
 
 def test_a_copy_with_buckets_reads_as_the_table_that_trino_wrote(spark, layout, trino, name, file_format):

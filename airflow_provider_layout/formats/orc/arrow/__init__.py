@@ -1,1 +1,1 @@
-"""Reads ORC with no JVM. Rewriting it takes Spark."""
+"""Reads, rewrites and verifies ORC with no JVM."""

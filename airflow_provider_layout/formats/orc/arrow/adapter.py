@@ -1,90 +1,58 @@
-"""ORC as an `ArrowReader`."""
+"""ORC as an `ArrowFormat`."""
 
 from __future__ import annotations
 
-import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-import pyarrow as pa
-
-from airflow_provider_layout.formats.arrow.buckets import Buckets, stored_names
-from airflow_provider_layout.formats.arrow.calendars import Times
 from airflow_provider_layout.formats.arrow.filesystems import open_input, read_ahead, require_usable
-from airflow_provider_layout.formats.base import ArrowReader
-from airflow_provider_layout.formats.orc.arrow.tail import Tail
+from airflow_provider_layout.formats.base import ArrowFormat
+from airflow_provider_layout.formats.orc.arrow.keys import count_buckets, read_keys
+from airflow_provider_layout.formats.orc.arrow.limits import why_not_rewritten
+from airflow_provider_layout.formats.orc.arrow.rewriting import damage, rewrite
+from airflow_provider_layout.formats.orc.arrow.tail import MALFORMED, Tail
 from airflow_provider_layout.formats.orc.footers import Facts, footers_of
 from airflow_provider_layout.model.errors import NeedsSpark, describe
-from airflow_provider_layout.model.rewriting import Footer
-
-_MALFORMED = (OSError, pa.ArrowException, zlib.error, ValueError, LookupError, TypeError, RecursionError)
-_MAX_STRIPE_BYTES = 256 * 2**20  # Of the keys. pyarrow reads a stripe whole.
+from airflow_provider_layout.model.rewriting import FileGroup, Footer, RewriteResult
 
 
-class ArrowOrc(ArrowReader):
+class ArrowOrc(ArrowFormat):
     def footers(self, files: Sequence[tuple[str, int]], sort_by: Sequence[str]) -> list[Footer | str]:
         locations = [location for location, _ in files]
         if locations:
             require_usable(locations[0])
-        facts = dict(zip(locations, read_ahead(_facts, locations), strict=True))
+        facts = dict(zip(locations, read_ahead(partial(_facts, sort_by=sort_by), locations), strict=True))
         return footers_of(locations, [facts[at] for at in locations], lambda at: not facts[at]["has_union"])
 
     def row_groups(self, location: str) -> int | None:
         try:
             with open_input(location) as source:
                 return len(Tail(source).stripes)
-        except (NeedsSpark, *_MALFORMED):
+        except (NeedsSpark, *MALFORMED):
             return None
+
+    def rewrite(self, groups: Sequence[FileGroup], scratch: str) -> list[RewriteResult]:
+        return [rewrite(group, scratch) for group in groups]
+
+    def damage(self, group: FileGroup) -> str | None:
+        return damage(group)
+
+    def read_keys(self, files: Sequence[tuple[int, str]], keys: Sequence[tuple[str, str]]) -> Iterator[Any]:
+        return read_keys(files, keys)
 
     def count_buckets(
         self, locations: Sequence[str], keys: Sequence[tuple[str, str]], num_buckets: int
     ) -> list[dict[int, int] | str]:
-        buckets = Buckets(keys, num_buckets, lambda name: Times())
-        return list(map(partial(_count, keys=keys, buckets=buckets), locations))
+        return count_buckets(locations, keys, num_buckets)
 
 
-def _facts(location: str) -> Facts:
+def _facts(location: str, sort_by: Sequence[str]) -> Facts:
     try:
         with open_input(location) as source:
-            tail = Tail(source)
-            return tail.facts() | {"has_union": tail.has_union}
-    except _MALFORMED as error:
+            facts = (tail := Tail(source)).facts()
+            facts["needs_spark"] = why_not_rewritten(tail, facts, sort_by)
+            facts["has_union"] = "uniontype" in tail.columns.kinds
+            return facts
+    except MALFORMED as error:
         return {"error": describe(error)}
-
-
-def _count(location: str, keys: Sequence[tuple[str, str]], buckets: Buckets) -> dict[int, int] | str:
-    try:
-        with open_input(location) as source:
-            if not source.size():  # Spark passes over it.
-                return {}
-            tail = Tail(source)
-            if not tail.stripes:
-                return {}
-            names = stored_names(keys, tail.columns)
-            # Under a string column, ORC's reader spells such bytes out in hexadecimal.
-            if any(
-                "binary" in tail.kinds(name) and kind != "binary" for name, (_, kind) in zip(names, keys, strict=True)
-            ):
-                raise NeedsSpark("only Spark reads an ORC key that is stored as binary under another type")
-            return _count_stripes(source, tail, names, buckets)
-    except _MALFORMED as error:
-        return describe(error)
-
-
-def _count_stripes(source: Any, tail: Tail, names: Sequence[str], buckets: Buckets) -> dict[int, int]:
-    # Spark reads timestamps in its JVM's zone, and trims the padding of a char.
-    if odd := sorted(kind for name in names for kind in tail.kinds(name) if kind.startswith(("timestamp", "char"))):
-        raise NeedsSpark(f"only Spark reads an ORC key of type {odd[0]}")
-    if any("." in name for name in names):
-        raise NeedsSpark("pyarrow takes a dot in the name of an ORC column for a path")
-    if sum(map(tail.stripe_bytes, names)) > _MAX_STRIPE_BYTES:
-        raise NeedsSpark("the keys of one ORC stripe would take too much memory")
-    try:
-        import pyarrow.orc  # Some builds lack it.
-
-        file = pyarrow.orc.ORCFile(source)
-        return buckets.count(file.read_stripe(index, names) for index in range(file.nstripes))
-    except (ImportError, OSError, pa.ArrowException) as error:
-        # Its errors do not tell damage from what it lacks, such as a table of time zones.
-        raise NeedsSpark(f"pyarrow cannot read the keys of an ORC file: {describe(error)}") from error

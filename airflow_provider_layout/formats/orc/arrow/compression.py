@@ -1,4 +1,4 @@
-"""Decompresses the parts of an ORC file that describe it."""
+"""Compresses and decompresses the parts of an ORC file that describe it."""
 
 from __future__ import annotations
 
@@ -12,8 +12,12 @@ from airflow_provider_layout.model.errors import NeedsSpark
 CODECS = ("NONE", "ZLIB", "SNAPPY", "LZO", "LZ4", "ZSTD", "BROTLI")
 """By their numbers in a postscript."""
 
+BLOCK_BYTES = 64 * 1024
+"""What is compressed at once in a new stripe. Larger blocks take more memory for each stream, and save no space."""
+
 _MAX_CHUNK_BYTES = 2**23
 _LZ4_FRAME = bytes.fromhex("04224d18607073")  # The header of a frame of independent blocks, with no checksums.
+_ZSTD = pa.Codec("zstd")
 
 
 def decompressed(data: bytes, codec: str) -> bytes:
@@ -29,13 +33,40 @@ def decompressed(data: bytes, codec: str) -> bytes:
     return b"".join(chunks)
 
 
+def compressed(data: bytes, codec: str) -> bytes:
+    if codec == "NONE":
+        return data
+    parts = []
+    for at in range(0, len(data), BLOCK_BYTES):
+        block = data[at : at + BLOCK_BYTES]
+        chunk = min(block, _compressed_block(block, codec), key=len)
+        parts += [(2 * len(chunk) + (chunk is block)).to_bytes(3, "little"), chunk]
+    return b"".join(parts)
+
+
+def _compressed_block(block: bytes, codec: str) -> bytes:
+    if codec == "ZLIB":
+        deflater = zlib.compressobj(wbits=-zlib.MAX_WBITS)
+        return deflater.compress(block) + deflater.flush()
+    return bytes(pa.compress(block, "lz4_raw" if codec == "LZ4" else codec.lower(), asbytes=True))
+
+
 def _chunk(chunk: bytes, codec: str) -> bytes:
     if codec == "ZLIB":
         return zlib.decompress(chunk, -zlib.MAX_WBITS)
     if codec == "SNAPPY":
         return bytes(pa.decompress(chunk, min(read_varint(chunk, 0)[0], _MAX_CHUNK_BYTES), "snappy"))
+    if codec == "ZSTD" and (size := _zstd_size(chunk)):  # Setting up a stream takes far longer.
+        return bytes(_ZSTD.decompress(chunk, size, asbytes=True))
     if codec == "LZO":
         raise NeedsSpark("its ORC files are compressed with LZO")
     if codec == "LZ4":  # pyarrow must be told the size of a bare block, but not of one in a frame.
         chunk = _LZ4_FRAME + len(chunk).to_bytes(4, "little") + chunk + bytes(4)
     return bytes(pa.CompressedInputStream(pa.BufferReader(chunk), codec.lower()).read())
+
+
+def _zstd_size(frame: bytes) -> int | None:
+    """What a frame holds, if it is small and says so right after its descriptor."""
+    if frame[4:5] == b"\x20":
+        return frame[5]
+    return 256 + int.from_bytes(frame[5:7], "little") if frame[4:5] == b"\x60" else None

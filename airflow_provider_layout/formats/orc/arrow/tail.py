@@ -2,175 +2,149 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
-from typing import Any
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
+import pyarrow as pa
+
+from airflow_provider_layout.formats.orc.arrow import fields
+from airflow_provider_layout.formats.orc.arrow.columns import columns_of, pairs
 from airflow_provider_layout.formats.orc.arrow.compression import CODECS, decompressed
+from airflow_provider_layout.formats.orc.arrow.protobuf import Message, encoded
 from airflow_provider_layout.formats.orc.footers import Facts
-from airflow_provider_layout.formats.orc.protobuf import Message
+
+MALFORMED = (OSError, pa.ArrowException, zlib.error, ValueError, LookupError, TypeError, RecursionError)
+"""What reading a damaged file raises."""
 
 _TAIL_BYTES = 16 * 1024
-_KINDS = (
-    *("boolean", "tinyint", "smallint", "int", "bigint", "float", "double", "string", "binary", "timestamp", "array"),
-    *("map", "struct", "uniontype", "decimal", "date", "varchar", "char", "timestamp with local time zone"),
-)
+_DEFAULT_BLOCK_BYTES = 256 * 1024
 _CALENDARS = ("UNKNOWN_CALENDAR", "JULIAN_GREGORIAN", "PROLEPTIC_GREGORIAN")
-_BLOOM_FILTER_STREAMS = (7, 8)
-_VALUE_BYTES = 16
+_BLOOM_FILTER_MARKS = [encoded({fields.Stream.KIND: kind}) for kind in fields.StreamKind.BLOOM_FILTERS]
 
 
-# The numbers of the fields in ORC's messages.
-class _PostScript:
-    FOOTER_LENGTH, COMPRESSION, VERSION = 1, 2, 4
+class Stripe(NamedTuple):
+    """In the order of the fields of ORC's `StripeInformation`."""
+
+    offset: int
+    index_length: int
+    data_length: int
+    footer_length: int
+    rows: int
+
+    @property
+    def length(self) -> int:
+        return self.index_length + self.data_length + self.footer_length
+
+    def encoded(self) -> bytes:
+        return encoded(dict(enumerate(self, 1)))
 
 
-class _Footer:
-    CONTENT_LENGTH, STRIPES, TYPES, METADATA, ROWS, STATISTICS, ENCRYPTION, CALENDAR = 2, 3, 4, 5, 6, 7, 10, 11
+class Writer(NamedTuple):
+    """By which readers tell what to trust of a file's statistics and bloom filters."""
 
-
-class _Type:
-    KIND, SUBTYPES, FIELD_NAMES, MAXIMUM_LENGTH, PRECISION, SCALE, ATTRIBUTES = range(1, 8)
-
-
-class _Stripe:
-    OFFSET, INDEX_LENGTH, DATA_LENGTH, FOOTER_LENGTH, ROWS = range(1, 6)
-
-
-class _StripeFooter:
-    STREAMS, WRITER_TIMEZONE = 1, 3
-
-
-class _Stream:
-    KIND, COLUMN = 1, 2
-
-
-class _Pair:
-    KEY, VALUE = 1, 2
-
-
-class _Statistics:
-    VALUES = 1
-    TOTAL_LENGTHS = ((4, 3), (8, 1))
-    """For strings and for binary values: their own statistics, and the field in those."""
+    id: int
+    version: int
+    software: bytes | None
 
 
 class Tail:
-    """Of an open file. Damage raises `ValueError`, `LookupError` and the like."""
+    """Of an open file, whose last `held` bytes are read at once."""
 
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: Any, held: int = _TAIL_BYTES) -> None:
         self._source, self._size = source, source.size()
-        self._end = source.read_at(min(self._size, _TAIL_BYTES), max(self._size - _TAIL_BYTES, 0))
+        self._end = source.read_at(min(self._size, held), max(self._size - held, 0))
         start = self._size - 1 - (self._end[-1] if self._end else 0)
         # The oldest writers put the magic word only at the start.
-        if not self._end[:-1].endswith(b"ORC") and source.read_at(3, 0) != b"ORC":
+        if self._end[-4:-1] != fields.MAGIC and source.read_at(3, 0) != fields.MAGIC:
             raise ValueError("it is not an ORC file")
-        self._script = Message(self._read(start, self._size - 1 - start))
-        self._codec = CODECS[self._script.integer(_PostScript.COMPRESSION)]
-        length = self._script.integer(_PostScript.FOOTER_LENGTH)
-        self._footer = self._message(start - length, length)
-        self._types = self._footer.messages(_Footer.TYPES)
-        if not self._types:
+        self.script = Message(self.read(start, self._size - 1 - start))
+        self.codec = CODECS[self.script.integer(fields.PostScript.COMPRESSION)]
+        length = self.script.integer(fields.PostScript.FOOTER_LENGTH)
+        self._footer_offset = start - length
+        self.footer = Message(self._decompressed(self._footer_offset, length))
+        if fields.Footer.TYPES not in self.footer:
             raise ValueError("it is cut short")
-        self.stripes = self._footer.messages(_Footer.STRIPES)
-        self.columns = self._types[0].texts(_Type.FIELD_NAMES)
+        self.columns = columns_of(tuple(self.footer[fields.Footer.TYPES]))
+        self.stripes = [Stripe(*map(each.integer, range(1, 6))) for each in self.footer.messages(fields.Footer.STRIPES)]
+        self.rows = self.footer.integer(fields.Footer.ROWS)
+        self.stride = self.footer.integer(fields.Footer.STRIDE)
+        self.block_size = self.script.integer(fields.PostScript.BLOCK_SIZE, _DEFAULT_BLOCK_BYTES)
+        self.statistics: Sequence[bytes] = self.footer.get(fields.Footer.STATISTICS, ())
+        """Of each column, if the file has them."""
+
+    @property
+    def version(self) -> str:
+        return ".".join(map(str, self.script.integers(fields.PostScript.VERSION))) or "0.11"
+
+    @property
+    def writer(self) -> Writer:
+        version = self.script.integer(fields.PostScript.WRITER_VERSION)
+        return Writer(
+            self.footer.integer(fields.Footer.WRITER), version, self.footer.last(fields.Footer.SOFTWARE_VERSION)
+        )
 
     def facts(self) -> Facts:
         """As `Source.describe` in the Java gives them."""
-        footer, kinds = self._footer, set(map(self._kind, range(len(self._types))))
-        is_dated = any(kind.startswith(("date", "timestamp")) for kind in kinds)
-        stripes = list(map(self._stripe_footer, self.stripes if "timestamp" in kinds else self.stripes[:1]))
-        zones = {stripe.text(_StripeFooter.WRITER_TIMEZONE) for stripe in stripes if "timestamp" in kinds}
+        columns = self.columns
+        footers = list(map(self._stripe_footer, self.stripes if columns.has_zone else self.stripes[:1]))
+        zones = {Message(each).text(fields.StripeFooter.WRITER_TIMEZONE) for each in footers if columns.has_zone}
         return {
-            "encrypted": footer.has(_Footer.ENCRYPTION),
-            "schema": self._schema(0),
-            "columns": self.columns,
-            "attributes": [(each.integer(_Type.PRECISION), _pairs(each, _Type.ATTRIBUTES)) for each in self._types],
-            "keys": dict(_pairs(footer, _Footer.METADATA)),
-            "calendar": _CALENDARS[footer.integer(_Footer.CALENDAR)] if is_dated else "",
+            "encrypted": fields.Footer.ENCRYPTION in self.footer,
+            "schema": columns.schema,
+            "columns": columns.names,
+            "attributes": columns.attributes,
+            "keys": dict(pairs(self.footer, fields.Footer.KEYS)),
+            "calendar": _CALENDARS[self.footer.integer(fields.Footer.CALENDAR)] if columns.has_calendar else "",
             "zones": sorted(zones),
-            "rows": footer.integer(_Footer.ROWS),
-            "bytes": footer.integer(_Footer.CONTENT_LENGTH),
-            "codec": self._codec,
-            "version": ".".join(map(str, self._script.integers(_PostScript.VERSION))) or "0.11",
-            "blooms": self._bloom_columns(stripes[0]) if stripes else [],
+            "rows": self.rows,
+            "bytes": self.footer.integer(fields.Footer.CONTENT_LENGTH),
+            "codec": self.codec,
+            "version": self.version,
+            "blooms": self._bloom_paths(footers[0]) if footers else [],
         }
 
-    @property
-    def has_union(self) -> bool:
-        return "uniontype" in map(self._kind, range(len(self._types)))
+    def stripe_statistics(self) -> list[Sequence[bytes]]:
+        """Of each column in each stripe. A stripe has none if the file lacks them."""
+        length = self.script.integer(fields.PostScript.METADATA_LENGTH)
+        stripes = Message(self._decompressed(self._footer_offset - length, length)).messages(fields.Metadata.STRIPES)
+        if len(stripes) != len(self.stripes):
+            return [()] * len(self.stripes)
+        return [stripe.get(fields.Metadata.COLUMNS, ()) for stripe in stripes]
 
-    def kinds(self, column: str) -> set[str]:
-        """The types that a top-level column is made of."""
-        return set(map(self._kind, self._below(column)))
+    def stripe_footer(self, stripe: Stripe) -> Message:
+        return Message(self._stripe_footer(stripe))
 
-    def stripe_bytes(self, column: str) -> float:
-        """About what a top-level column takes, decoded, in the stripe with the most rows."""
-        statistics, size = self._footer.messages(_Footer.STATISTICS), 0
-        rows = self._footer.integer(_Footer.ROWS)
-        for own in (statistics[number] for number in self._below(column) if number < len(statistics)):
-            size += max(rows, own.integer(_Statistics.VALUES)) * _VALUE_BYTES
-            for field, total in _Statistics.TOTAL_LENGTHS:
-                size += sum(each.integer(total) // 2 for each in own.messages(field))  # It is a zigzag integer.
-        return size * max((stripe.integer(_Stripe.ROWS) for stripe in self.stripes), default=0) / max(rows, 1)
+    def streams(self, stripe: Stripe) -> Iterator[tuple[int, Message]]:
+        """Each with its offset in the file."""
+        offset = stripe.offset
+        for stream in self.stripe_footer(stripe).messages(fields.StripeFooter.STREAMS):
+            yield offset, stream
+            offset += stream.integer(fields.Stream.LENGTH)
 
-    def _below(self, column: str) -> Iterator[int]:
-        waiting = [self._children(0)[self.columns.index(column)]]
-        while waiting:
-            yield (number := waiting.pop())
-            waiting += self._children(number)
+    def row_index(self, offset: int, stream: Message) -> list[Message]:
+        """An entry for each row group."""
+        index = Message(self._decompressed(offset, stream.integer(fields.Stream.LENGTH)))
+        return index.messages(fields.RowIndex.ENTRIES)
 
-    def _children(self, number: int) -> list[int]:
-        children = self._types[number].integers(_Type.SUBTYPES)
-        if any(child <= number for child in children):
-            raise ValueError("its types are out of order")
-        return children
-
-    def _kind(self, number: int) -> str:
-        kind = self._types[number].integer(_Type.KIND)
-        return _KINDS[kind] if kind < len(_KINDS) else f"type {kind}"
-
-    def _schema(self, number: int) -> str:
-        own, kind, children = self._types[number], self._kind(number), list(map(self._schema, self._children(number)))
-        if kind == "struct":
-            names = map(_quoted, own.texts(_Type.FIELD_NAMES))
-            return f"struct<{','.join(f'{name}:{child}' for name, child in zip(names, children, strict=True))}>"
-        if kind == "decimal":
-            return f"decimal({own.integer(_Type.PRECISION, 38)},{own.integer(_Type.SCALE, 10)})"
-        if kind.endswith("char"):
-            return f"{kind}({own.integer(_Type.MAXIMUM_LENGTH, 256)})"
-        return f"{kind}<{','.join(children)}>" if children else kind
-
-    def _bloom_columns(self, stripe: Message) -> list[str]:
-        """As ORC's writer names them: by their numbers, down to the first list or map."""
-        streams = stripe.messages(_StripeFooter.STREAMS)
-        filtered = {s.integer(_Stream.COLUMN) for s in streams if s.integer(_Stream.KIND) in _BLOOM_FILTER_STREAMS}
-        paths: dict[int, list[int]] = {0: []}
-        is_in_list = set()
-        for number in range(len(self._types)) if filtered else ():
-            for child in self._children(number):
-                if number in is_in_list or self._kind(number) != "struct":
-                    is_in_list.add(child)
-                paths[child] = paths[number] if child in is_in_list else [*paths[number], child]
-        return sorted({".".join(map(str, paths[number])) for number in filtered if not self._children(number)})
-
-    def _stripe_footer(self, stripe: Message) -> Message:
-        start = sum(map(stripe.integer, (_Stripe.OFFSET, _Stripe.INDEX_LENGTH, _Stripe.DATA_LENGTH)))
-        return self._message(start, stripe.integer(_Stripe.FOOTER_LENGTH))
-
-    def _message(self, start: int, length: int) -> Message:
-        return Message(decompressed(self._read(start, length), self._codec))
-
-    def _read(self, start: int, length: int) -> bytes:
+    def read(self, start: int, length: int) -> bytes:
         if start < 0 or start + length > self._size:
             raise ValueError("it is cut short")
         at = start - (self._size - len(self._end))
         return bytes(self._end[at : at + length] if at >= 0 else self._source.read_at(length, start))
 
+    def ends_with(self, end: bytes) -> bool:
+        return len(end) <= self._size and self.read(self._size - len(end), len(end)) == end
 
-def _pairs(message: Message, field: int) -> list[tuple[str, str]]:
-    return [(pair.text(_Pair.KEY), pair.text(_Pair.VALUE, "latin-1")) for pair in message.messages(field)]
+    def _bloom_paths(self, stripe_footer: bytes) -> list[str]:
+        if not any(mark in stripe_footer for mark in _BLOOM_FILTER_MARKS):  # That spares parsing every stream.
+            return []
+        streams = Message(stripe_footer).messages(fields.StripeFooter.STREAMS)
+        filters = (each for each in streams if each.integer(fields.Stream.KIND) in fields.StreamKind.BLOOM_FILTERS)
+        return self.columns.bloom_paths({each.integer(fields.Stream.COLUMN) for each in filters})
 
+    def _stripe_footer(self, stripe: Stripe) -> bytes:
+        return self._decompressed(stripe.offset + stripe.index_length + stripe.data_length, stripe.footer_length)
 
-def _quoted(name: str) -> str:
-    return name if re.fullmatch(r"\w+", name, re.ASCII) else f"`{name.replace('`', '``')}`"
+    def _decompressed(self, start: int, length: int) -> bytes:
+        return decompressed(self.read(start, length), self.codec)

@@ -13,13 +13,13 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType, TimestampType
 
 from airflow_provider_layout.formats.grouping import rewrite_alike
-from airflow_provider_layout.formats.orc.footers import QUERY_KEYS, Facts, kind_of
+from airflow_provider_layout.formats.orc.footers import QUERY_KEYS, Facts, is_positional, kind_of, model_of, orc_codec
 from airflow_provider_layout.formats.orc.spark.jobs import SORT_KEY_BYTES, OrcJobs
 from airflow_provider_layout.formats.spark import arranging
 from airflow_provider_layout.formats.spark.arranging import BUCKET, GROUP, present, sort_columns
 from airflow_provider_layout.formats.spark.jobs import UNVERIFIED, in_jobs
 from airflow_provider_layout.formats.spark.reading import data_schema, read_files
-from airflow_provider_layout.model.rewriting import FileGroup, Footer, NotRewritten, Output, RewriteResult, Rewritten
+from airflow_provider_layout.model.rewriting import FileGroup, NotRewritten, Output, RewriteResult, Rewritten
 from airflow_provider_layout.stores.base import Store
 
 _ROW = "layoutstoredrow"
@@ -80,7 +80,9 @@ class OrcRewriter:
     def _verified(self, group: FileGroup, inputs: Sequence[Facts], outputs: Sequence[Facts]) -> RewriteResult:
         if _fingerprint(inputs) != _fingerprint(outputs) or _fingerprint(outputs)[0] != group.rows:
             return NotRewritten(UNVERIFIED)
-        if group.rows and any(kind_of(facts) != _model(group)[1].kind for facts in outputs):
+        # The footers may be pyarrow's, which spells a kind in its own way.
+        kind = kind_of(inputs[group.locations.index(model_of(group))])
+        if group.rows and any(kind_of(facts) != kind for facts in outputs):
             return NotRewritten("the new files failed verification: their types, zone, calendar or keys differ")
         for facts in outputs:
             self._store.sync(facts["location"])
@@ -99,18 +101,12 @@ def _keeps_order(group: FileGroup) -> bool:
     return not (group.distribution or (group.sort_by and group.rows))
 
 
-def _model(group: FileGroup) -> tuple[str, Footer]:
-    """The input that the new files take after. One with no rows would have no zone."""
-    footers = (item.footer for item in group.inputs)
-    return max(zip(group.locations, footers, strict=True), key=lambda found: found[1].rows)
-
-
 def _order(group: FileGroup, scratch: str) -> dict[str, object]:
     return {
         "scratch": scratch,
-        "like": _model(group)[0],
+        "like": model_of(group),
         "dropped": QUERY_KEYS,
-        "codec": "NONE" if group.codec == "uncompressed" else group.codec.upper(),
+        "codec": orc_codec(group.codec),
         "blooms": ",".join(group.bloom_columns),
         "max_rows": (group.distribution and group.distribution.max_rows) or _NO_LIMIT,
     }
@@ -137,7 +133,7 @@ def _sort_order(group: FileGroup, schema: StructType) -> tuple[list[Column], lis
     Those go by their stored values. Spark would put an hour that the JVM's zone skips among the next.
     """
     names, stored = [name.lower() for name in schema.names], [name.lower() for name in group.inputs[0].footer.columns]
-    if all(name.startswith("_col") for name in stored):
+    if is_positional(stored):
         stored = names[: len(stored)]
     order: list[Column] = []
     timestamps: list[int] = []

@@ -123,7 +123,9 @@ public final class Jobs {
       try {
         for (Object location : (List) order.get("inputs")) {
           Map<String, Object> facts = scan((String) location, hadoop.value(), sink);
-          facts.keySet().retainAll(Arrays.asList(new String[] {"count", "sum"}));
+          if (!location.equals(order.get("like"))) {
+            facts.keySet().retainAll(Arrays.asList(new String[] {"count", "sum"}));
+          }
           inputs.add(facts);
         }
         sink.finish();
