@@ -116,10 +116,10 @@ class Change:
     def forget_batches(self) -> None:
         """Delete the bulky records, which only the backup gave a use."""
         # Intents go first: one without its `lifted` would look unfinished.
-        for record in sorted(self._records, key=lambda record: not record.endswith(".intent")):
-            if record[0].isdigit():
-                self.work.store.delete(self._path(record))
-                self._records.discard(record)
+        intents = {record for record in self._records if record.endswith(".intent")}
+        for records_now in (intents, {record for record in self._records - intents if record[0].isdigit()}):
+            self.work.store.each(self.work.store.delete, map(self._path, sorted(records_now)))
+            self._records -= records_now
         self._translated = {}
 
     @property
@@ -184,9 +184,14 @@ class Change:
             return self.read(f"{batch}.intent", Intent).swaps
         return ()
 
-    def _unless_finished(self) -> contextlib.AbstractContextManager[None]:
+    @contextlib.contextmanager
+    def _unless_finished(self) -> Iterator[None]:
         """Damage is an error only while recovery depends on the record."""
-        return contextlib.nullcontext() if self.unfinished else contextlib.suppress(Damaged)
+        try:
+            yield
+        except Damaged:
+            if self.unfinished:
+                raise
 
     def _path(self, record: str) -> str:
         return f"{self.work.journal}/{self.id}.{record}.json"
@@ -195,7 +200,7 @@ class Change:
 def read_journal(work: WorkDir) -> list[Change]:
     """Every change, oldest first."""
     found: dict[str, set[str]] = defaultdict(set)
-    for entry in work.store.list_if_there(work.journal):
+    for entry in work.store.scan_if_there(work.journal):
         if not entry.is_directory and (match := _RECORD.fullmatch(entry.name)):
             found[match[1]].add(match[2])
     changes = []

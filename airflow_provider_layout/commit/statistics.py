@@ -86,7 +86,7 @@ def _measured(target: Target, parameters: Parameters, location: str) -> Paramete
     directory = target.store.canonical(location)
     if parameters.keys().isdisjoint((_SPARK_SIZE, "totalSize", "numFiles")) or not target.store.holds(directory):
         return parameters
-    entries = data_files(target.store.list_if_there(directory))
+    entries = data_files(target.store.scan_if_there(directory))
     size = sum(entry.file.size for entry in entries)
     figures = {_SPARK_SIZE: size, "totalSize": size, "numFiles": len(entries)}
     return {key: str(figures.get(key, value)) for key, value in parameters.items()}

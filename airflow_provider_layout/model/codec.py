@@ -14,12 +14,15 @@ from typing import Any, TypeVar, cast
 T = TypeVar("T")
 
 _DAY = timedelta(days=1)
+_PLAIN = frozenset((str, int, type(None)))
 
 
 def encode(value: Any) -> Any:
+    if type(value) in _PLAIN:  # Most of a journal's values are, so this comes first.
+        return value
     if isinstance(value, Enum):
         return value.value
-    if value is None or isinstance(value, (str, int, float)):
+    if isinstance(value, (str, int, float)):
         return value
     if isinstance(value, (list, tuple)):
         return [encode(item) for item in value]

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import lru_cache
 
 from airflow_provider_layout.model.reports import format_time, plural
 from airflow_provider_layout.model.table import Entry, Partition, base_name
@@ -66,6 +67,7 @@ def _query_of(name: str) -> str | None:
     return match[0] if (match := _QUERY_ID.search(name)) else None
 
 
+@lru_cache(maxsize=16384)  # A run asks about each file when it observes, plans and commits.
 def _writer_of(name: str) -> str | None:
     if _query_of(name):
         return "Trino, Presto or Athena"

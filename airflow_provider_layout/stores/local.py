@@ -212,8 +212,8 @@ def _scan(directory: str, prefixes: tuple[str, ...] = ("",)) -> Iterator[tuple[s
     descriptor = os.open(local_path(directory), os.O_RDONLY | os.O_DIRECTORY)
     try:
         with os.scandir(descriptor) as scan:
-            items = [item for item in scan if item.name.startswith(prefixes) and not _is_checksum(item.name)]
-        for item in items:
+            items = [item for item in scan if item.name[0] != "." or not _is_checksum(item.name)]
+        for item in items if "" in prefixes else [item for item in items if item.name.startswith(prefixes)]:
             try:
                 yield item.name, item.stat(), item.is_symlink()
             except FileNotFoundError:  # Gone since, or a link to nothing.
