@@ -7,9 +7,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from airflow_provider_layout.formats.parquet import metadata as fmt
+from airflow_provider_layout.formats.parquet.arrow import reading
 from airflow_provider_layout.formats.parquet.arrow.splice import appending, assembly
 from tests.formats.test_arrow import merge, output
-from tests.formats.test_splice import copied, flip, require_true_indexes, rows_of, write_files, write_random_files
+from tests.formats.test_splice import (
+    COPYABLE,
+    copied,
+    flip,
+    require_true_indexes,
+    rows_of,
+    write_files,
+    write_random_files,
+)
 
 
 def append_all_row_groups(monkeypatch):
@@ -118,3 +128,39 @@ def test_verification_rejects_a_chunk_that_was_laid_out_wrongly(tmp_path, eager,
     monkeypatch.setattr(assembly.FileWriter, "_add_chunk", lambda writer, chunk: add(writer, damage(chunk)))
 
     assert "failed verification" in merge(tmp_path).reason
+
+
+def test_a_column_index_that_cannot_be_read_is_made_anew(tmp_path, eager):
+    olds = write_files(tmp_path)
+    data = bytearray(olds[1].read_bytes())
+    entry = fmt.chunks(fmt.read_footer(bytes(data)))[0][1]
+    start, size = fmt.value(entry, fmt.Chunk.COLUMN_INDEX), fmt.value(entry, fmt.Chunk.COLUMN_INDEX_SIZE)
+    data[start : start + size] = b"\xff" * size
+    olds[1].write_bytes(data)
+
+    require_true_indexes(file := output(merge(tmp_path)))
+    assert row_groups(file) == [400]
+
+
+@pytest.mark.parametrize(("module", "limit"), [(appending, "PIECE_BYTES"), (reading, "MAX_ROW_BYTES")])
+def test_a_page_or_a_row_past_the_limits_is_left_to_the_decoder(tmp_path, eager, monkeypatch, module, limit):
+    olds = write_files(tmp_path)
+    monkeypatch.setattr(module, limit, 1)
+    monkeypatch.setattr(reading, "PIECE_BYTES", 1 if module is reading else reading.PIECE_BYTES)
+
+    result = merge(tmp_path)
+
+    if module is reading:
+        assert (result.failed, len(result.culprits)) == (False, len(olds))
+    else:
+        assert row_groups(output(result)) == [400]
+
+
+def test_the_footer_is_that_of_the_files_with_rows(tmp_path, eager):
+    for number, (rows, version) in enumerate([(0, "3.5.0"), (9, "3.5.1"), (9, "3.5.1")]):
+        table = pa.table({"n": pa.array(range(rows), pa.int64())})
+        with pq.ParquetWriter(tmp_path / f"{number}.parquet", table.schema, **COPYABLE) as writer:
+            writer.write_table(table)
+            writer.add_key_value_metadata({"org.apache.spark.version": version})
+
+    assert row_groups(output(merge(tmp_path))) == [9, 9]

@@ -99,3 +99,16 @@ def test_verification_rejects_labels_that_were_written_in_another_order(tmp_path
     )
 
     assert "failed verification: column s differs" in merge(tmp_path).reason
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("kind", [pa.string(), pa.dictionary(pa.int32(), pa.string())], ids=str)
+def test_a_required_label_in_a_null_struct_is_not_counted_as_present(tmp_path, kind):
+    struct = pa.struct([pa.field("a", kind, nullable=False)])
+    for number in range(2):
+        values = pa.array(drawn([{"a": "a"}, {"a": "b"}, None]), struct)
+        pq.write_table(pa.table({"v": values}), tmp_path / f"{number}.parquet")
+
+    statistics = pq.read_metadata(output(merge(tmp_path))).row_group(0).column(0).statistics
+
+    assert (statistics and statistics.null_count) == (2 * values.null_count if kind == pa.string() else None)

@@ -220,6 +220,7 @@ def test_pages_that_are_small_or_not_plainly_safe_are_decoded(tmp_path, options)
     assert (copied(tmp_path, file), pq.read_table(file)) == (set(), pq.read_table(olds))
 
 
+@pytest.mark.core
 def test_plain_columns_inside_nested_ones_are_copied_and_their_neighbours_decoded(tmp_path):
     rng = random.Random(0)
     kinds = {"items": pa.list_(pa.struct({"id": pa.int64(), "kind": pa.string()})), "map": KINDS["map"][0]}

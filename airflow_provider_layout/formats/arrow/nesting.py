@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -26,6 +27,28 @@ def retyped(kind: Any, convert: Callable[[Any], Any]) -> Any:
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
         return (pa.list_ if pa.types.is_list(kind) else pa.large_list)(inner(kind.value_field))
     return convert(kind)
+
+
+def pruned(schema: Any, wanted: Collection[int]) -> Any:
+    """A schema with only the flat types at these places, depth first. A map that loses some is a list."""
+    places = itertools.count()
+
+    def kept(fields: Iterable[Any]) -> list[Any]:
+        return [field.with_type(kind) for field in fields if (kind := prune(field.type)) is not None]
+
+    def prune(kind: Any) -> Any:
+        if not kind.num_fields:
+            return kind if next(places) in wanted else None
+        fields = [kind.field(index) for index in range(kind.num_fields)]
+        if (left := kept(fields)) == fields or not left:
+            return kind if left else None
+        if pa.types.is_struct(kind):
+            return pa.struct(left)
+        if pa.types.is_fixed_size_list(kind):
+            return pa.list_(left[0], kind.list_size)
+        return (pa.large_list if pa.types.is_large_list(kind) else pa.list_)(left[0])
+
+    return pa.schema(kept(schema))
 
 
 def converted(array: Any, kind: Any, relabel: Callable[[Any], Any] | None = None) -> Any:

@@ -33,6 +33,16 @@ def columns(elements: Sequence[Struct]) -> list[tuple[list[bytes], Struct]]:
     return [(path, element) for path, element in walk(elements) if not fmt.get(element, Element.CHILDREN, 0)]
 
 
+def required_in_structs(elements: Sequence[Struct]) -> set[int]:
+    """The columns whose only nulls are a struct's. pyarrow 18 miscounts those when it writes a dictionary array."""
+    repetitions = {tuple(path): fmt.get(element, Element.REPETITION) for path, element in walk(elements)}
+    return {
+        index
+        for index, (path, _) in enumerate(columns(elements))
+        if repetitions[tuple(path)] == fmt.REQUIRED and repetitions.get(tuple(path[:-1]), fmt.REPEATED) != fmt.REPEATED
+    }
+
+
 def storage(element: Struct) -> tuple[int | None, ...]:
     """What decides an element's levels, and the bytes of its values."""
     kind, children = fmt.get(element, Element.TYPE), fmt.get(element, Element.CHILDREN, 0)

@@ -143,6 +143,7 @@ class _Encoder:
             footer[fmt.File.CREATED_BY] = BINARY, name.encode()
         every, row_groups = parquet_schema.columns(self._reader.elements), fmt.chunks(footer)
         columns = [every[index] for index in self._reader.columns]
+        miscounted = self._miscounted()
         if not self._group.page_index:
             indexes = indexes[: _drop_page_index([chunk for chunks in row_groups for chunk in chunks], offset)]
         for chunks, misbounded in zip(row_groups, self._misbounded, strict=True):
@@ -150,7 +151,17 @@ class _Encoder:
                 fmt.value(chunk, fmt.Chunk.META)[fmt.Meta.PATH] = LIST, (BINARY, path)
                 if index in misbounded or parquet_schema.is_unordered(element):
                     fmt.drop_bounds(chunk)
+                if index in miscounted:
+                    fmt.drop_bounds(chunk)
+                    fmt.value(chunk, fmt.Chunk.META).pop(fmt.Meta.STATISTICS, None)
         return indexes + fmt.write_footer(footer)
+
+    def _miscounted(self) -> set[int]:
+        kinds = [kind for types in self._types for kind in types]
+        if not (categories := [index for index, kind in enumerate(kinds) if pa.types.is_dictionary(kind)]):
+            return set()
+        unsafe = parquet_schema.required_in_structs(self._reader.elements)
+        return {index for index in categories if self._reader.columns[index] in unsafe}
 
 
 def _batch_rows(sample: Any) -> int:

@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 from airflow_provider_layout.formats.arrow.nesting import converted, flat_types, leaves, retyped
 from airflow_provider_layout.formats.arrow.numpy_views import from_numpy, numbers
 from airflow_provider_layout.formats.arrow.verification import VerificationFailed
+from airflow_provider_layout.formats.parquet.schema import required_in_structs
+from airflow_provider_layout.formats.parquet.thrift import Struct
 from airflow_provider_layout.model.rewriting import FileGroup
 
 MIN_ROWS = 2000
@@ -76,7 +78,7 @@ class Labels:
         """By a field's name, and the column's place among that field's."""
 
     @staticmethod
-    def of(schema: Any, metadata: Any, group: FileGroup) -> Labels:
+    def of(schema: Any, metadata: Any, elements: Sequence[Struct], group: FileGroup) -> Labels:
         """By the first file's footer. Keys stay as they are, since their values are sorted and hashed."""
         rows = group.rows // len(group.inputs)
         has_unique_names = len(set(schema.names)) == len(schema)
@@ -85,10 +87,11 @@ class Labels:
         bucket_by = group.distribution.spec.bucket_by if group.distribution else ()
         keys, first = {name.lower() for name in (*group.sort_by, *bucket_by)}, metadata.row_group(0)
         flat = ((field.name, kind) for field in schema for kind in flat_types(field.type))
+        unsafe, kinds = required_in_structs(elements), (pa.string(), pa.binary())
         numberings = {
             index: _Numbering(kind, rows * MAX_LABELS_PER_ROW)
             for index, (name, kind) in enumerate(flat)
-            if kind in (pa.string(), pa.binary()) and name.lower() not in keys and _has_few_values(first.column(index))
+            if kind in kinds and index not in unsafe and name.lower() not in keys and _has_few(first.column(index))
         }
         return Labels(numberings)
 
@@ -133,7 +136,7 @@ class Labels:
         return pa.schema([field_with_types(f) if f.name in self._fields else f for f in schema], schema.metadata)
 
 
-def _has_few_values(chunk: Any) -> bool:
+def _has_few(chunk: Any) -> bool:
     return bool(chunk.has_dictionary_page and chunk.total_uncompressed_size <= MAX_VALUE_BYTES * chunk.num_values)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_provider_layout.formats.arrow.filesystems import open_input, open_small_whole, read_ahead
-from airflow_provider_layout.formats.arrow.nesting import leaves
+from airflow_provider_layout.formats.arrow.nesting import leaves, pruned
 from airflow_provider_layout.formats.arrow.numpy_views import numbers
 from airflow_provider_layout.formats.arrow.sizes import Sizer, join
 from airflow_provider_layout.formats.parquet import metadata as fmt
@@ -60,11 +60,11 @@ class Reader:
         with naming(like), open_input(like) as source:
             file = self._open(source, unit)
             self.metadata, schema, self.paths = file.metadata, held_schema(file.schema_arrow), file.column_paths
-            self._tail = fmt.read_tail(source)
-            self.elements, _ = fmt.read_schema(self._tail)
+            self.elements, _ = fmt.read_schema(fmt.read_tail(source))
         if number:
-            self.labels = Labels.of(schema, self.metadata, number)
+            self.labels = Labels.of(schema, self.metadata, self.elements, number)
         self.columns = list(range(self.metadata.num_columns))
+        self._whole_schema = schema
         self._hold(schema)
         # Spark has only microseconds, so its files are safe in them. Hive and Impala write nanoseconds.
         is_sparks = b"org.apache.spark.version" in (self.metadata.metadata or {})
@@ -75,11 +75,10 @@ class Reader:
         return len(self.columns) == len(self.paths)
 
     def select(self, columns: Iterable[int]) -> Reader:
-        """A reader of some of Parquet's columns. It raises if pyarrow cannot read those apart from the others."""
+        """A reader of some of Parquet's columns."""
         reader = copy.copy(self)
         reader.columns = sorted(columns)
-        empty = self._open(pa.BufferReader(self._tail), self._unit).read_row_groups([], reader.columns, False)
-        reader._hold(held_schema(empty.schema))
+        reader._hold(pruned(self._whole_schema, set(reader.columns)))
         return reader
 
     def _hold(self, schema: Any) -> None:

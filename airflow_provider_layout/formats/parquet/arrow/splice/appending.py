@@ -14,9 +14,11 @@ from airflow_provider_layout.formats.arrow.filesystems import new_location, open
 from airflow_provider_layout.formats.arrow.verification import VerificationFailed, compare_rows
 from airflow_provider_layout.formats.arrow.writing import syncing
 from airflow_provider_layout.formats.parquet import metadata as fmt
+from airflow_provider_layout.formats.parquet import thrift
 from airflow_provider_layout.formats.parquet.arrow import page_sizes
+from airflow_provider_layout.formats.parquet.arrow.batches import PIECE_BYTES
 from airflow_provider_layout.formats.parquet.arrow.encoding import ROW_GROUP_BYTES
-from airflow_provider_layout.formats.parquet.arrow.reading import Opened, Reader, naming
+from airflow_provider_layout.formats.parquet.arrow.reading import Opened, Reader, Unsupported, naming
 from airflow_provider_layout.formats.parquet.arrow.splice.assembly import Chunk, FileWriter, lifted_chunk
 from airflow_provider_layout.formats.parquet.arrow.splice.checksums import (
     Page,
@@ -51,11 +53,12 @@ class _Copied(NamedTuple):
 
 def append_verified(scratch: str, group: FileGroup) -> Output | None:
     """The group's row groups in one new file, in their order. None if they are better merged, or may be damaged."""
-    is_large = _are_large(group.rows, group.size, len(group.inputs))
+    is_large = group.rows and _are_large(group.rows, group.size, len(group.inputs))
     is_alike = len({item.footer.codec for item in group.inputs}) == 1 and not group.bloom_columns
     if not (is_large and is_alike and group.partition.location.startswith(_SEEKING_STORES)):
         return None
-    like, location = Reader(group.locations[0], "us", lossy=True), new_location(scratch)
+    with_rows = (at for at, item in zip(group.locations, group.inputs, strict=True) if item.footer.rows)
+    like, location = Reader(next(with_rows), "us", lossy=True), new_location(scratch)
     try:
         template = _shared_footer(like, group)
         with syncing() as sync_soon:
@@ -122,6 +125,8 @@ def _chunks(opened: Opened, index: int, copied: list[_Copied]) -> Iterator[Chunk
             pages = sound_pages(chunk.data[0], old, column)
             if not (pages and _is_described(chunk, pages, group.num_rows, column)):
                 raise NotWorthSplicing
+            if any(page.content_size > PIECE_BYTES for page in pages):
+                raise NotWorthSplicing
             if pages[0].type == fmt.DICTIONARY_PAGE and _dictionary_size(opened, old, column) != pages[0].content_size:
                 raise NotWorthSplicing
         except (OSError, *_MALFORMED) as error:  # Decoding tells damage from a fault of the store.
@@ -135,8 +140,11 @@ def _is_described(chunk: Chunk, pages: Sequence[Page], rows: int, column: Any) -
     starts = itertools.accumulate((page.size for page in pages), initial=0)
     data = [(start, page) for start, page in zip(starts, pages, strict=False) if page.type == fmt.DATA_PAGE]
     first_rows = [row for _, _, row in chunk.pages]
+    bounds = chunk.column_index and thrift.loads(chunk.column_index)
+    fields = fmt.ColumnIndex.NULL_PAGES, fmt.ColumnIndex.MINS, fmt.ColumnIndex.MAXES
     return (
-        Counter((page.type, page.encoding) for page in pages) == _page_counts(chunk.meta)
+        (chunk.column_index is None or all(bounds and len(fmt.items(bounds, field)) == len(data) for field in fields))
+        and Counter((page.type, page.encoding) for page in pages) == _page_counts(chunk.meta)
         and [(start, page.size) for start, page in data] == [located[:2] for located in chunk.pages]
         and data[0][0] == fmt.value(chunk.meta, fmt.Meta.DATA_OFFSET)
         and (
@@ -183,6 +191,8 @@ def _verify(location: str, tail: bytes, like: Reader, group: FileGroup, written:
             if not index:  # Equal bytes mean equal values only to a reader that takes the pages as they were meant.
                 first = [next(like.read(*each)) for each in itertools.islice(like.row_groups(group.locations), 1)]
                 compare_rows(itertools.islice(like.read(opened, index), 1), iter(first))
+    except Unsupported as error:  # Decoding names the old file that is at fault.
+        raise NotWorthSplicing from error
     except (OSError, pa.ArrowException) as error:
         raise VerificationFailed(str(error)) from error
     if rows != group.rows:

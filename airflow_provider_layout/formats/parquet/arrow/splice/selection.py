@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from airflow_provider_layout.formats.parquet import metadata as fmt
 from airflow_provider_layout.formats.parquet.arrow.batches import PIECE_BYTES
 from airflow_provider_layout.formats.parquet.arrow.encoding import ROW_GROUP_BYTES, SAMPLE_ROWS, encoded
 from airflow_provider_layout.formats.parquet.arrow.footers import open_parquet
-from airflow_provider_layout.formats.parquet.arrow.reading import Opened, Reader, naming
+from airflow_provider_layout.formats.parquet.arrow.reading import Opened, Reader, Unsupported, naming
 from airflow_provider_layout.formats.parquet.arrow.splice.pages import Column, RowGroup, Run
 from airflow_provider_layout.model.rewriting import FileGroup
 
@@ -69,7 +69,7 @@ class Splice:
         if self._are_enough(sizes := self._plain_sizes(first)):
             try:
                 self._choose(sizes, first)
-            except NotWorthSplicing:
+            except Unsupported:  # As with a part of a variant. If a file is at fault, decoding it whole names it.
                 self.columns = []
 
     def row_groups(self) -> Iterator[Rows]:
@@ -121,7 +121,7 @@ class Splice:
         like = self.like
         self.template = fmt.read_footer(encoded(pa.Table.from_batches([], like.schema), like, self.group))
         orders = fmt.items(self.template, fmt.File.COLUMN_ORDERS)
-        reader = self._select(column.index for column in sizes)
+        reader = like.select(column.index for column in sizes)
         sample = _first_rows(reader, first)
         trial = open_parquet(pa.BufferReader(encoded(sample, reader, self.group))).metadata.row_group(0)
         chosen = {}
@@ -135,14 +135,8 @@ class Splice:
         self._most_pages = 2 * sum(size.uncompressed for size in chosen.values()) * self.group.rows / MIN_PAGE_BYTES
         if not (copied := {column.index for column in self.columns}):
             return
-        self.copied, self.decoded = self._select(copied), self._select(set(range(len(like.paths))) - copied)
+        self.copied, self.decoded = like.select(copied), like.select(set(range(len(like.paths))) - copied)
         self.first_rows = sample if len(chosen) == len(sizes) else _first_rows(self.copied, first)
-
-    def _select(self, columns: Iterable[int]) -> Reader:
-        try:
-            return self.like.select(columns)
-        except (OSError, pa.ArrowException) as error:  # As with a part of a variant.
-            raise NotWorthSplicing from error
 
     def _old_row_groups(self) -> Iterator[Rows]:
         pages_left = self._most_pages
@@ -170,7 +164,7 @@ class Splice:
 
     def _recoded(self, opened: Opened, index: int, columns: list[Column]) -> dict[Column, Run]:
         """Plain pages for the odd file that has others, such as a last one whose few rows fit a dictionary."""
-        reader = self._select(column.index for column in columns)
+        reader = self.like.select(column.index for column in columns)
         pieces, _ = _at_most(reader, opened, index, PIECE_BYTES)
         file = encoded(pa.Table.from_batches(pieces), reader, self.group, use_dictionary=False)
         compare_rows(reader.decoded(file), iter(pieces))
