@@ -70,11 +70,14 @@ class Pipeline:
         now = time.monotonic()
         if due := [item for item in self._open if item.due <= now]:
             self._advance(max(due, key=lambda item: item.waits))  # A lift is quick, so it goes first.
-        elif self._queue and not self._is_stopped and self._has_room(swaps := rules.first_batch(self._queue)):
+        elif self._queue and not self._is_stopped and self._has_room(swaps := self._next_batch()):
             self._begin([self._queue.popleft() for _ in swaps])
         else:
             return min((item.due - now for item in self._open), default=None)
         return 0.0
+
+    def _next_batch(self) -> list[Swap]:
+        return rules.first_batch(self._queue, of_objects=not self._target.store.has_directories)
 
     def _has_room(self, swaps: Sequence[Swap]) -> bool:
         fenced = [swap for item in self._open for swap in item.swaps]

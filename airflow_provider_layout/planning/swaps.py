@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
+from functools import partial
 
 from airflow_provider_layout.model.journal import Incoming, Outcome, Rename, Swap
 from airflow_provider_layout.model.rewriting import Listing
@@ -23,6 +24,8 @@ MAX_SHARED_LOAD = 1000
 MAX_OVERLAPPING_LOAD = 2500
 """Of the batches that are fenced and have yet to move their files. Each may have to wait for the others' moves."""
 _LOAD_PER_SWAP = 20
+_LOAD_PER_OBJECT_SWAP = 60
+"""On an object store a swap takes about twenty requests, and a thousand files more add only a few."""
 
 OVERWRITTEN = "it was overwritten or dropped meanwhile"
 WRITTEN = "it was written meanwhile"
@@ -69,15 +72,15 @@ def file_count(swap: Swap) -> int:
     return len(swap.incoming) + len(swap.outgoing) + len(swap.renames) + len(swap.bystanders)
 
 
-def load(swap: Swap) -> int:
+def load(swap: Swap, *, of_objects: bool = False) -> int:
     """Its work behind the fence, counted in files."""
-    return _LOAD_PER_SWAP + file_count(swap)
+    return (_LOAD_PER_OBJECT_SWAP if of_objects else _LOAD_PER_SWAP) + file_count(swap)
 
 
-def first_batch(swaps: Sequence[Swap]) -> list[Swap]:
+def first_batch(swaps: Sequence[Swap], *, of_objects: bool) -> list[Swap]:
     """Those at the head of a queue that share their records and their waits. A large swap is alone."""
     if not swaps[0].changes_rows:
-        return next(compaction.batched(swaps, load, max_files=MAX_SHARED_LOAD))
+        return next(compaction.batched(swaps, partial(load, of_objects=of_objects), max_files=MAX_SHARED_LOAD))
     # Each batch of these costs several calls to the metastore, whatever its size.
     limit = min(_MAX_BATCH_EDITS, compaction.MAX_BATCH_PARTITIONS)
     batch = next(compaction.batched(swaps, lambda swap: file_count(swap) - len(swap.bystanders), limit))
