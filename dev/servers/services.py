@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import os
+import re
 import secrets
 import time
 from collections import Counter
@@ -16,7 +17,8 @@ from dev.servers.processes import HOST, free_port, java, listens, running
 LISTING_PAGE = 5
 """How many entries the NameNode lists in one answer."""
 _METRICS_SECONDS = 1
-_CALLS_OF_DATANODES = ("SendHeartbeat", "BlockReport", "BlockReceivedAndDeleted", "CacheReport")
+# The DataNodes' own calls, and second counts of every call and of those that failed.
+_NOT_CALLS = re.compile("SendHeartbeat|BlockReport|BlockReceivedAndDeleted|CacheReport|Overall|Exception")
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Hdfs:
         for bean in beans:
             calls = {name.removesuffix("NumOps"): count for name, count in bean.items() if name.endswith("NumOps")}
             if "service=NameNode,name=RpcDetailedActivity" in bean["name"]:
-                counts.update({name: count for name, count in calls.items() if name not in _CALLS_OF_DATANODES})
+                counts.update({name: count for name, count in calls.items() if not _NOT_CALLS.search(name)})
             elif "name=DataNodeActivity" in bean["name"]:
                 counts.update({name: calls[name] for name in ("ReadBlockOp", "WriteBlockOp", "BlockChecksumOp")})
         return counts
