@@ -14,4 +14,4 @@ def numbers(column: Any, kind: Any, count: int | None = None) -> Any:
 
 
 def from_numpy(values: Any) -> Any:
-    return pa.Array.from_buffers(pa.type_for_alias(values.dtype.name), len(values), [None, pa.py_buffer(values)])
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])

@@ -19,10 +19,10 @@ BUCKET = pa.field("bucket/", pa.int32())
 SORTED_WHOLE_BYTES = 48 * 2**20
 """Up to this much, one sort by bucket and keys is quicker than dealing the rows out first."""
 HELD_BYTES = 256 * 2**20
-"""More than this goes to local disk."""
+"""If there is more, all of it goes to local disk."""
 
 _MOST_BINS = 64
-_BYTES_PER_BIN = 2**16  # Of the rows that are dealt out at once. With less, the calls cost more than the copying.
+_BYTES_PER_BIN = 2**18  # Of the rows that are dealt out at once. With less, the calls cost more than the copying.
 
 
 class _Bin:
@@ -82,20 +82,17 @@ def _in_order(pieces: Iterator[Any], schema: Any, buckets: range, sort_keys: Seq
 
 def _dealt(pieces: Iterable[Any], schema: Any, starts: range, stop: int) -> list[_Bin]:
     """A bin for the buckets from each of `starts` to the next."""
-    bins, size, size_of, has_spilled = [_Bin(schema) for _ in starts], 0, Sizer(schema.types), False
+    bins, size, size_of = [_Bin(schema) for _ in starts], 0, Sizer(schema.types)
     for table in regroup(pieces, schema, _BYTES_PER_BIN * len(bins)):
         for piece in table.combine_chunks().to_batches():
             for each, rows in zip(bins, _rows_by_bin(_ids(piece), starts, stop), strict=True):
                 if len(rows):
                     each.held.append(piece.take(from_numpy(rows)))
                     size += size_of(each.held[-1])
-        if size > HELD_BYTES or (has_spilled and size > SORTED_WHOLE_BYTES):
-            size, has_spilled = 0, True
+        if size > HELD_BYTES:
             for each in bins:
                 each.spill()
-    if has_spilled:
-        for each in bins:
-            each.spill()
+    if size > HELD_BYTES:
         pa.default_memory_pool().release_unused()
     return bins
 

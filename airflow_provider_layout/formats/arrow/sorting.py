@@ -18,7 +18,7 @@ RUN_BYTES = 128 * 2**20
 """What is sorted at once. More is sorted in runs on local disk, which are then merged."""
 _MERGE_WIDTH = 32
 _MOST_RUNS = 256  # Each keeps a file open.
-_ROW_BYTES = 16  # A row's place in the order, and what finding it takes.
+_ROW_BYTES = 64  # What finding a row's place in the order can take.
 
 
 class _Run(NamedTuple):
