@@ -26,18 +26,25 @@ def measure(site, store, inputs, work, *, doors, repeats, known_peers=None):
             if not trial.needed_spark:  # That takes minutes, and misses in any case.
                 trial.by_provider(door)
         for name, peer in rivals.items():
-            if not turn or work.name != "s3":  # There Spark waits for the relay, for half a minute that hardly varies.
-                trial.by_peer(name, peer)
+            trial.by_peer(name, peer)
+        if not turn:
+            repeated = _worth_repeating(work, {name: trial.runs[name][0].seconds for name in rivals})
+            rivals = {name: rivals[name] for name in repeated}
     ours = [run for door in doors for run in trial.runs[door]]
     return Result(
         work.name,
         doors={door: _median(trial.runs[door]) for door in doors if trial.runs[door]},
-        peers=known_peers or {name: _median(trial.runs[name]) for name in rivals},
+        peers=known_peers or {name: _median(trial.runs[name]) for name in work.peers},
         needed_spark=trial.needed_spark,
         peak_mb=max(run.peak for run in ours) // 2**20,
         fenced_seconds=round(statistics.median(run.report["fenced_seconds"] for run in ours), 3),
         **trial.figures,
     )
+
+
+def _worth_repeating(work, seconds):
+    """Not a peer that is far behind another, nor Spark where it only waits for the relay, which hardly varies."""
+    return [] if work.name == "s3" else [name for name in seconds if seconds[name] < 3 * min(seconds.values())]
 
 
 def settle():
