@@ -92,6 +92,7 @@ class Store(ABC):
         """Give a file another's group, mode, ACL and way of being stored, and its owner where this user may.
 
         Also set its time. It fails if the group matters and cannot be set: this user's own must not gain the rows.
+        On an object store, only `move_like` does this.
         """
 
     @abstractmethod
@@ -108,6 +109,11 @@ class Store(ABC):
     def create_alike(self, locations: Sequence[str], content: bytes) -> None:
         """Create files that are about to be moved, and so need not outlast a power cut under these names."""
         self.each(lambda location: self.create(location, content), locations)
+
+    def move_like(self, source: str, target: str, like: str, mtime_ns: int) -> None:
+        """`copy_access` and then `move`, for a file that nobody else knows of and a name that is new."""
+        self.copy_access(source, like, mtime_ns)
+        self.move(source, target)
 
     def fetch(self, files: Sequence[tuple[str, File]]) -> dict[tuple[str, File], bytes]:
         """The bytes of small files that are about to be rewritten, where it pays to read them ahead.

@@ -270,12 +270,13 @@ class StoreContract:
 
     def test_a_file_gets_anothers_access_and_keeps_its_bytes(self, store, root):
         fill(store, root, {"private/new": b"new", "model": b"rows"})
-        new, model = f"{root}/private/new", f"{root}/model"
+        new, model = f"{root}/new", f"{root}/model"
 
-        store.copy_access(new, like=model, mtime_ns=10**18)
+        store.move_like(f"{root}/private/new", new, model, 10**18)
         store.sync(new)
 
         assert (store.stat(new).access, store.read(new)) == (store.stat(model).access, b"new")
+        assert store.stat(f"{root}/private/new") is None
         if store.has_directories:  # An object's time cannot be set.
             assert store.stat(new).file.mtime_ns == 10**18
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -89,15 +90,14 @@ class Bucket:
             only_if_new=True,
         )
 
+    def copy_like(self, source: Bucket, head: Head, key: str, like: Head, tags: Mapping[str, str]) -> None:
+        """Copy a file to a key that is free, where it has these tags, and the class and encryption of another."""
+        copy = self.copy_of(source, head, key, None, in_parts=False)
+        send_copy(self.client, dataclasses.replace(copy, like=like, tags=tags), head.file.size)
+
     def may_garble(self, like: Head) -> bool:
         """SeaweedFS reports success for a copy with a KMS key, and then cannot decrypt it."""
         return not self.is_amazon and bool(like.kms_key and like.file.size)
-
-    def rewrite(self, head: Head, like: Head, tags: Mapping[str, str]) -> None:
-        """Give an object tags, and the class and encryption of another. Only a copy changes those."""
-        key = head.file.name
-        copy = Copy(source=self.client, source_key=key, key=key, like=like, metadata=head.metadata, tags=tags)
-        send_copy(self.client, copy, head.file.size)
 
     def delete(self, etags: Mapping[str, str | None]) -> None:
         """Delete in bulk. A key that has an ETag is spared if it holds something else now, where the store can."""

@@ -130,6 +130,18 @@ class S3Store(Store):
             self._copy(bucket, file, head, target)
         bucket.delete({key: file.etag})
 
+    def move_like(self, source: str, target: str, like: str, mtime_ns: int) -> None:
+        """Policies go by tags and keys, so those are its access here, with the storage class. No time can be set."""
+        (origin, source_key), (bucket, key), (other, like_key) = map(self._key, (source, target, like))
+        head, model, tags = origin.head(source_key), other.head(like_key), other.tags(like_key)
+        model = model if tags or not head.is_stored_like(model) else head
+        try:
+            with _checking_encryption(model, origin, source_key, bucket, key):
+                bucket.copy_like(origin, head, key, model, tags)
+        except ConditionFailed as error:
+            raise FileExistsError(f"{target} exists") from error
+        origin.delete({source_key: None})
+
     def prepare_moves(self, files: Sequence[File], source: str, target: str) -> None:
         large = [file.name for file in files if file.size >= uploads.MIN_BYTES]
         self.each(lambda name: self._uploads.start(name, source, target), large)
@@ -207,14 +219,7 @@ class S3Store(Store):
         """A prefix exists as soon as something is under it."""
 
     def copy_access(self, location: str, like: str, mtime_ns: int | None = None) -> None:
-        """Policies go by tags and keys, so those are its access here, with the storage class. No time can be set."""
-        if not self._find(location):  # A directory.
-            return
-        (bucket, key), (source, source_key) = self._key(location), self._key(like)
-        head, model, tags = bucket.head(key), source.head(source_key), source.tags(source_key)
-        if tags or not head.is_stored_like(model):
-            with _checking_encryption(model, bucket, key, bucket, key):
-                bucket.rewrite(head, model, tags)
+        """A directory has none. An object gets it only as it is copied, by `move_like`."""
 
     def obstacle(self, directory: str, other: str) -> str | None:
         if any(self._key(location)[0].client.encryption.startswith("CSE") for location in (directory, other)):

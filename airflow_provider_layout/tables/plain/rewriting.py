@@ -163,8 +163,8 @@ def name_outputs(
         for output in result.outputs:
             name = files.output_name(f"{destination.stem}-{next(numbers)}{tag}", output.bucket, codec, newest.name)
             # With the newest input's time, `min_age` and incremental readers do not take old rows for new.
-            store.copy_access(output.location, f"{group.partition.location}/{newest.name}", newest.mtime_ns)
-            store.move(output.location, f"{destination.directory}/{name}")
+            like = f"{group.partition.location}/{newest.name}"
+            store.move_like(output.location, f"{destination.directory}/{name}", like, newest.mtime_ns)
             names[-1].append(name)
     staged = {entry.name: entry.file for entry in store.scan(destination.directory)}
     return [(group, tuple(staged[name] for name in own)) for (group, _), own in zip(rewritten, names, strict=True)]

@@ -93,8 +93,8 @@ def test_the_kms_key_carries_over_to_a_new_file_and_through_each_move(spark, loc
     objects.put("old", b"rows", "STANDARD", tagged=False, key=KEY)
     objects.put("scratch/new", b"rows", "STANDARD", tagged=False)
 
-    store.copy_access(f"{location}/scratch/new", like=f"{location}/old")
-    store.move(f"{location}/scratch/new", f"{location}/new")
+    store.move_like(f"{location}/scratch/new", f"{location}/staged", f"{location}/old", 0)
+    store.move(f"{location}/staged", f"{location}/new")
     for source, target in [(location, f"{location}/backup"), (f"{location}/backup", location)]:
         store.move_all([store.files(source)["old"]], source, target)
 
@@ -135,9 +135,9 @@ def test_an_object_too_large_for_one_copy_keeps_its_bytes_tags_and_class_and_rep
     objects.put("model", b"rows", "STANDARD_IA")
     objects.put("a", content := random.Random(0).randbytes(5 * 2**20 + 7), "STANDARD", tagged=False)
 
-    store.copy_access(f"{location}/a", like=f"{location}/model")
+    store.move_like(f"{location}/a", f"{location}/staged", f"{location}/model", 0)
     relay.seen.clear()
-    store.move(f"{location}/a", f"{location}/b")
+    store.move(f"{location}/staged", f"{location}/b")
 
     assert (files(spark, location), objects.keeping("b")) == (["b", "model"], ("STANDARD_IA", TAGS))
     assert objects.content("b") == content
