@@ -6,9 +6,10 @@ from unittest import mock
 
 import pytest
 
-from airflow_provider_layout.stores.s3 import S3Store, copying
+from airflow_provider_layout.stores import aws
+from airflow_provider_layout.stores.s3 import S3Store, bucket, copying
 from airflow_provider_layout.stores.s3.errors import error_for
-from tests.stores.contract import contents, listed
+from tests.stores.contract import contents, fill, listed
 from tests.stores.memory_s3 import MemoryClient
 
 ROOT = "s3://lake/t"
@@ -78,3 +79,19 @@ def test_a_copy_in_parts_that_fails_leaves_its_source_and_no_upload(store, clien
 def test_a_missing_bucket_is_not_taken_for_a_missing_file():
     assert type(error_for(ROOT, 404, "NoSuchKey", "")) is FileNotFoundError
     assert type(error_for(ROOT, 404, "NoSuchBucket", "")) is OSError
+
+
+def test_more_keys_than_one_request_takes_are_all_deleted(store, client, monkeypatch):
+    monkeypatch.setattr(bucket, "_KEYS_PER_DELETE", 2)
+    fill(store, ROOT, {f"old/{number}": b"rows" for number in range(10)})
+
+    store.delete_tree(f"{ROOT}/old")
+
+    assert client.objects == {}
+
+
+@pytest.mark.parametrize(
+    "value", ["2026-03-01T02:03:04.567Z", "2026-03-01T02:03:04Z", "Sun, 01 Mar 2026 02:03:04 GMT", 1772330584.5, "17"]
+)
+def test_times_are_read_as_botocore_reads_them(value):
+    assert aws._parse_time(value) == pytest.importorskip("botocore.utils").parse_timestamp(value)

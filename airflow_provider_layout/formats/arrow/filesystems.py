@@ -53,7 +53,7 @@ def require_usable(location: str) -> None:
     if PYARROW < OLDEST_PYARROW:
         raise ArrowUnavailable(f"the executors have pyarrow {pa.__version__}, which is older than {OLDEST_PYARROW}")
     try:
-        if not _is_at_hand(location):
+        if not _is_local(location):
             store, path = _resolve(location)
             store.get_file_info(path)
     except (OSError, pa.ArrowException) as error:
@@ -128,7 +128,7 @@ def sync(location: str) -> None:
 
 def read_ahead(read: Callable[[str], T], locations: Sequence[str]) -> Iterator[T]:
     """`read` of each location, in order. From a remote store several are under way at once, to hide its latency."""
-    if len(locations) < 2 or _is_local(locations[0]) or all(map(_is_at_hand, locations)):
+    if len(locations) < 2 or _is_local(locations[0]) or all(location in _fetched for location in locations):
         yield from map(read, locations)
         return
     with ThreadPoolExecutor(_READ_AHEAD) as pool:
@@ -143,10 +143,6 @@ def read_ahead(read: Callable[[str], T], locations: Sequence[str]) -> Iterator[T
 
 def _is_local(location: str) -> bool:
     return location.startswith("file:")
-
-
-def _is_at_hand(location: str) -> bool:
-    return _is_local(location) or location in _fetched
 
 
 def _resolve(location: str) -> tuple[Any, str]:

@@ -190,7 +190,8 @@ class BotoClient(Client):
 
     @cached_property
     def _copier(self) -> Any:
-        return self._connect(max(self._settings.read_seconds, _COPY_SECONDS))
+        # Many threads ask at once, and from Python 3.12 on each would make its own.
+        return self._aws.kept(self, lambda: self._connect(max(self._settings.read_seconds, _COPY_SECONDS)))
 
     @cached_property
     def _region(self) -> str:

@@ -15,7 +15,8 @@ from airflow_provider_layout.stores.s3.copying import needs_parts, send_copy
 from airflow_provider_layout.stores.s3.errors import Busy, ConditionFailed, Unimplemented, patiently
 
 _LINEAGE = "layout-lineage"
-_KEYS_PER_DELETE = 1000  # S3's limit.
+_KEYS_PER_DELETE, _DELETES_AT_ONCE = 250, 4
+"""A request takes time for each of its keys, and each key counts against the rate that S3 allows a prefix."""
 _TRANSIENT = ("SlowDown", "InternalError", "ServiceUnavailable", "ConditionalRequestConflict", "OperationAborted")
 
 
@@ -106,9 +107,12 @@ class Bucket:
         with ThreadPoolExecutor(THREADS) as pool:
             tuple(pool.map(self._delete_if, singly, singly.values()))
         keys = sorted(etags.keys() - singly.keys())
-        for start in range(0, len(keys), _KEYS_PER_DELETE):
-            batch = {key: etags[key] for key in keys[start : start + _KEYS_PER_DELETE]}
-            patiently(partial(self._delete_batch, batch))
+        requests = [
+            partial(self._delete_batch, {key: etags[key] for key in keys[start : start + _KEYS_PER_DELETE]})
+            for start in range(0, len(keys), _KEYS_PER_DELETE)
+        ]
+        with ThreadPoolExecutor(_DELETES_AT_ONCE) as pool:
+            tuple((pool.map if len(requests) > 1 else map)(patiently, requests))
 
     def _delete_if(self, key: str, etag: str) -> None:
         try:

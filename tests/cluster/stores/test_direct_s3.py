@@ -53,6 +53,7 @@ def test_the_kms_key_carries_over_to_a_new_file_and_through_a_move(spark, store,
     objects.put("old", b"rows", "STANDARD", tagged=False, key=KEY)
     store.create(f"{location}/scratch/new", b"rows")
 
+    store.files(location)  # The first listing shows which server it is.
     store.move_like(f"{location}/scratch/new", f"{location}/staged", f"{location}/old", 0)
     store.move(f"{location}/staged", f"{location}/new")
 

@@ -93,6 +93,7 @@ def test_the_kms_key_carries_over_to_a_new_file_and_through_each_move(spark, loc
     objects.put("old", b"rows", "STANDARD", tagged=False, key=KEY)
     objects.put("scratch/new", b"rows", "STANDARD", tagged=False)
 
+    store.files(location)  # The first listing shows which server it is.
     store.move_like(f"{location}/scratch/new", f"{location}/staged", f"{location}/old", 0)
     store.move(f"{location}/staged", f"{location}/new")
     for source, target in [(location, f"{location}/backup"), (f"{location}/backup", location)]:

@@ -105,7 +105,7 @@ class Preparation:
         require_settled(self._transaction, (found.foreign for found in chosen))
         return [found.listing for found in chosen]
 
-    def plans(self, survey: Survey) -> Iterator[RebucketPlan]:
+    def plans(self, survey: Survey, *, to_rewrite: bool = False) -> Iterator[RebucketPlan]:
         self._target.engine.require_small(survey.chosen_bytes)  # Even planning reads their keys.
         for listings in batched(survey.chosen, lambda listing: len(listing.entries)):
             partitions = [self._files_of(listing) for listing in listings]
@@ -114,7 +114,7 @@ class Preparation:
             directories = {listing.partition.location for listing in touchable}
             partitions, confirmed, misplaced = self._confirm([p for p in partitions if p.directory in directories])
             partitions = self._with_earlier_work(partitions)
-            groups, unusable = self._group_files(partitions)
+            groups, unusable = self._group_files(partitions, to_rewrite)
             self._transaction.require_able(groups=groups)
             yield RebucketPlan(
                 groups=tuple(groups),
@@ -184,14 +184,14 @@ class Preparation:
         staged = self._staged_work.groups({found.directory: {e.file for e in found.entries} for found in partitions})
         return [dataclasses.replace(found, staged=staged[found.directory]) for found in partitions]
 
-    def _group_files(self, partitions: Sequence[PartitionFiles]) -> tuple[list[FileGroup], Notes]:
+    def _group_files(self, partitions: Sequence[PartitionFiles], to_rewrite: bool) -> tuple[list[FileGroup], Notes]:
         wanted, odd = [], []
         for found in partitions:
             done = found.confirmed.union(*(group.inputs for group in found.staged))
             entries = [entry for entry in found.entries if entry.file not in done]
             odd += [Note(f"{found.directory}/{entry.name}", reason) for entry in entries if (reason := oddity(entry))]
             wanted.append((found.listing, [entry for entry in entries if not oddity(entry)]))
-        footers, unread = rewriting.read_footers(self._target, wanted, self._after.sort_by)
+        footers, unread = rewriting.read_footers(self._target, wanted, self._after.sort_by, to_rewrite=to_rewrite)
         groups = [
             group
             for found, own in zip(partitions, footers, strict=True)

@@ -209,7 +209,7 @@ class BucketChange:
         else:
             found = survey(self._target, self._target.partitions(unregistered=True), preparation.choose)
         self._survey = found
-        self._passes.append(Pass.of(found.notes, map(preparation.stage, preparation.plans(found))))
+        self._passes.append(Pass.of(found.notes, map(preparation.stage, preparation.plans(found, to_rewrite=True))))
         return self._passes[-1]
 
     def _invert(self) -> Spool[Swap]:
