@@ -31,4 +31,12 @@ class Fetched:
         return {item[0]: self._contents[item] for item in files if item in self._contents} if self._contents else {}
 
     def of_groups(self, groups: Iterable[FileGroup]) -> dict[str, bytes]:
-        return self.of_files(item for group in groups for item in zip(group.locations, group.files, strict=True))
+        return self.of_files(_inputs(groups))
+
+    def release(self, groups: Iterable[FileGroup]) -> None:
+        for item in _inputs(groups) if self._contents else ():
+            self._contents.pop(item, None)
+
+
+def _inputs(groups: Iterable[FileGroup]) -> Iterable[tuple[str, File]]:
+    return (item for group in groups for item in zip(group.locations, group.files, strict=True))

@@ -95,7 +95,9 @@ class LocalRunner(Runner):
                 return self._run(task, shares, seconds, NotRewritten, self._fetched.of_groups)
 
         in_shares = partial(rewrite_in_shares, cores=self.parallelism, rewrite=rewrite)
-        return _unless_for_spark(groups, rewrite_alike(groups, lambda group: group.format, in_shares))
+        results = rewrite_alike(groups, lambda group: group.format, in_shares)
+        self._fetched.release(groups)
+        return _unless_for_spark(groups, results)
 
     def rewrite_each(self, groups: Sequence[FileGroup], scratch: str, deliver: Deliver) -> None:
         _require_no_jvm(groups)
@@ -115,6 +117,7 @@ class LocalRunner(Runner):
 
         for file_format in dict.fromkeys(group.format for group in groups):
             rewrite([group for group in groups if group.format == file_format])
+        self._fetched.release(groups)
 
     def damage(self, groups: Sequence[FileGroup], scratch: str) -> list[str | None]:
         def damage(alike: Sequence[FileGroup]) -> list[str | None]:

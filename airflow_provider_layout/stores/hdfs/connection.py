@@ -52,7 +52,7 @@ def connect(access: ArrowAccess) -> Connection:
 
 
 def settle(outcome: Future[T], work: Callable[[], T]) -> None:
-    """For a thread that must not keep the process from ending, as those of a pool do."""
+    """The target of a thread that nobody joins."""
     try:
         outcome.set_result(work())
     except BaseException as error:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from hdfs_native import WriteOptions
 
+from airflow_provider_layout.stores.hdfs import CLOSER
 from airflow_provider_layout.stores.hdfs.connection import Connection, settle
 
 if TYPE_CHECKING:
@@ -99,7 +100,8 @@ class Writer(io.RawIOBase):
         NameNode is asked to end the lease. It takes the library's second request for a repeated one.
         """
         closed: Future[None] = Future()
-        threading.Thread(target=settle, args=[closed, partial(self._call, close)], daemon=True).start()
+        # No daemon: a thread that comes back from the library while Python shuts down aborts the process.
+        threading.Thread(target=settle, args=[closed, partial(self._call, close)], name=CLOSER, daemon=False).start()
         with contextlib.suppress(OSError):
             for pause in _PAUSES if self._size else ():
                 if wait([closed], pause).done:

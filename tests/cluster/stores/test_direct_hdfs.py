@@ -1,6 +1,8 @@
 """HDFS with no JVM. Hadoop's own client sets each table up, and is the judge."""
 
 import random
+import subprocess
+import sys
 import threading
 from unittest import mock
 
@@ -136,6 +138,19 @@ def test_a_lease_is_not_ended_while_the_last_block_is_being_written(spark, locat
 
     assert (writer._is_complete(), fs.isFileClosed(path)) == (False, False)
     writer.close()
+
+
+def test_a_process_ends_well_if_the_library_would_wake_while_python_shuts_down(location):
+    program = f"""
+import time
+from airflow_provider_layout.stores.direct import Aws, open_direct_store
+
+store = open_direct_store({location!r}, {{}}, Aws())
+for number in range(8):
+    store.create(f"{location}/{{number}}", b"rows")
+slow_to_go = type("Slow", (), {{"__del__": lambda self, sleep=time.sleep: sleep(0.7)}})()
+"""
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
 
 
 def test_another_user_is_denied_and_cannot_give_rows_to_its_own_group(spark, location, monkeypatch):
