@@ -21,7 +21,7 @@ MAX_BATCH_DROPS = 50
 _MAX_BATCH_EDITS = 200
 MAX_SHARED_LOAD = 1000
 """Swaps share a batch only while all of them together take no longer than one of this many files."""
-MAX_OVERLAPPING_LOAD = 2500
+MAX_OVERLAPPING_LOAD = 2000
 """Of the batches that are fenced and have yet to move their files. Each may have to wait for the others' moves."""
 _LOAD_PER_SWAP = 20
 _LOAD_PER_OBJECT_SWAP = 60

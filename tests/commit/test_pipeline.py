@@ -124,6 +124,6 @@ def test_each_fence_stands_for_little_more_than_its_own_swap_and_the_waits_overl
 
     assert (report.files_after, len(seconds)) == (len(files), len(files))
     assert report.fenced_seconds == pytest.approx(max(seconds.values()), abs=0.001)
-    assert 2 * WAIT <= min(seconds.values()) <= max(seconds.values()) < 2 * WAIT + 3000 * MOVE
-    assert clock.now - start < len(batches) * WAIT * 1.1
+    assert 2 * WAIT <= min(seconds.values()) <= max(seconds.values()) < 2 * WAIT + 2100 * MOVE
+    assert clock.now - start < len(batches) * WAIT * 1.5  # One after another, each would take two waits.
     assert len(batches) >= files.count(1000)
