@@ -237,6 +237,9 @@ def write_with_keys(spark, file, schema, keys):
         for column in batch.getClass().getField("cols").get(batch):
             if column.getClass().getSimpleName() == "BytesColumnVector":
                 column.fill(b"ab")
+            if column.getClass().getSimpleName() == "MapColumnVector":  # The first has one key, which is null.
+                column.getClass().getField("lengths").get(column)[0] = 1
+                column.getClass().getField("keys").get(column).fillWithNulls()
         batch.getClass().getField("size").setInt(batch, 2)
         writer.addRowBatch(batch)
 
@@ -254,6 +257,27 @@ def test_files_that_differ_in_their_query_merge_and_keep_other_keys_and_lengths(
     (file,) = data_files(root)
     assert (by_pyarrow(root), labels(spark, root).pop()[0]) == (before, schema)
     assert dict(pyarrow.orc.ORCFile(file).metadata.to_dict()).keys() == {b"owner", b"trino_version"}
+
+
+@pytest.mark.core
+def test_what_is_beyond_pyarrow_goes_to_the_java_with_the_reason(spark, layout, tmp_path):
+    for number in range(2):
+        write_with_keys(spark, tmp_path / "key" / f"{number}.orc", "struct<m:map<bigint,bigint>>", {})
+    wide = spark.range(0, 2, 1, 2).selectExpr(*(f"id AS a_long_name_that_repeats_{n}" for n in range(20)))
+    wide.write.orc(str(tmp_path / "lzo"), compression="lzo")
+    spark.range(0, 2, 1, 2).selectExpr("timestamp_millis(-1500) AS t").write.orc(str(tmp_path / "1970"))
+
+    for cause in ("key", "lzo", "1970"):
+        root = tmp_path / cause
+        before = by_spark(spark, root) if cause != "key" else None  # Spark itself reads no such map.
+        report = layout.compact(str(root))
+
+        assert report.files_after == 1
+        assert before is None or by_spark(spark, root) == before
+        # Only its rows show the last, by which time the report has been drawn up.
+        assert cause == "1970" or [(each.path, cause in each.reason.lower()) for each in report.rewrites] == [
+            ("spark", True)
+        ]
 
 
 @pytest.mark.core
