@@ -5,6 +5,7 @@ import random
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -160,3 +161,18 @@ def test_a_footer_names_its_top_level_columns(tmp_path):
     (footer,) = read_footers([(f"file:{path}", path.stat().st_size)], ())
 
     assert footer.columns == ("a.b", "S")
+
+
+@pytest.mark.core
+def test_only_a_column_that_loses_little_by_it_is_compressed_quickly(tmp_path):
+    rng = random.Random(0)
+    words = [rng.randbytes(4).hex() for _ in range(30)]
+    columns = {"text": [" ".join(rng.choices(words, k=9)) for _ in range(50_000)]}
+    rows = pa.table(columns | {"noise": [[rng.random()] for _ in range(50_000)]})
+    pq.write_table(rows, tmp_path / "0.parquet", compression="gzip", compression_level=1, use_dictionary=False)
+
+    data = Path(file := output(merge(tmp_path))).read_bytes()
+
+    starts = (pq.read_metadata(file).row_group(0).column(index).data_page_offset for index in range(2))
+    # The ninth byte of a gzip header is 4 for the quickest level, 2 for the slowest, and otherwise 0.
+    assert [data[data.index(b"\x1f\x8b\x08", start) + 8] for start in starts] == [0, 4]

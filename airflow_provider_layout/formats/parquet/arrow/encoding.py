@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import random
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from airflow_provider_layout.formats.parquet.arrow.column_types import (
     with_room_for,
     written_schema,
 )
+from airflow_provider_layout.formats.parquet.arrow.compression import levels
 from airflow_provider_layout.formats.parquet.arrow.footers import trial_schema
 from airflow_provider_layout.formats.parquet.arrow.reading import Reader
 from airflow_provider_layout.formats.parquet.thrift import BINARY, I32, LIST, STRUCT, Struct
@@ -39,7 +40,7 @@ SAMPLE_ROWS = 20_000
 _MOST_ROWS = 64 * 2**20  # pyarrow cuts a longer table into several row groups.
 _CHUNK_BYTES = 8 * 2**20
 _BATCH_BYTES = 2**17
-_DRAWN_ROWS = 2500
+_SAMPLE_VALUES, _DRAWN_VALUES = 4 * SAMPLE_ROWS, 2500  # A row of a list has several.
 _JULIAN_EPOCH = 2_440_588 * 86_400 * 10**6  # In microseconds before 1970.
 
 
@@ -116,12 +117,9 @@ class _Encoder:
         paths = self.schema.names
         if any(map(pa.types.is_nested, self.schema.types)):
             paths = [b".".join(path).decode() for path, _ in parquet_schema.columns(trial_schema(self.schema, options))]
-        blooms = group.bloom_columns
-        if filtered := [path for path, column in zip(paths, self._columns, strict=True) if column.path in blooms]:
-            options["bloom_filter_options"] = {path: {"ndv": max(sample.num_rows, 1), "fpp": 0.01} for path in filtered}
         # Building a dictionary for a column of distinct values, only to give it up, would take half the time.
         distinct = {path for path, values in zip(paths, _first_values(sample), strict=True) if _is_distinct(values)}
-        return options | {
+        options |= {
             "version": "2.6" if group.dictionary_encoding == "RLE_DICTIONARY" else "1.0",
             "data_page_version": "1.0",
             "compression": {"uncompressed": "none", "lz4_raw": "lz4"}.get(group.codec, group.codec),
@@ -130,6 +128,11 @@ class _Encoder:
             "write_page_checksum": True,
             "write_batch_size": _batch_rows(sample),
         }
+        options["compression_level"] = levels(sample, paths, options)
+        blooms = group.bloom_columns
+        if filtered := [path for path, column in zip(paths, self._columns, strict=True) if column.path in blooms]:
+            options["bloom_filter_options"] = {path: {"ndv": max(sample.num_rows, 1), "fpp": 0.01} for path in filtered}
+        return options
 
     def amended(self, tail: bytes, offset: int) -> bytes:
         """The end of the file, which starts at `offset`, with what pyarrow has no option for."""
@@ -184,23 +187,20 @@ def _first_values(table: Any) -> Iterator[Any]:
 def _is_distinct(column: Any) -> bool:
     if not _is_plain(column.type) or not len(column):
         return False
-    first = column.slice(0, SAMPLE_ROWS)
+    first = column.slice(0, _SAMPLE_VALUES)
     if first.get_total_buffer_size() > _CHUNK_BYTES:
         first = next(Sizer([column.type]).halved(first, _CHUNK_BYTES))
     # A tenth may be repeats. Of those, a share of the rows shows about the same share.
-    share = min(1, _DRAWN_ROWS / len(first))
+    share = min(1, _DRAWN_VALUES / len(first))
     drawn = first.take(_draw(len(first))) if share < 1 else first
     return bool(len(pc.unique(drawn)) > (1 - 0.1 * share) * len(drawn))  # `count_distinct` takes twice as long.
 
 
-@cache
-def _shuffled() -> Any:
-    """The same each time, and without the import of NumPy's generators."""
-    return np.argsort(np.frombuffer(random.Random(0).randbytes(4 * SAMPLE_ROWS), np.uint32))
-
-
-def _draw(rows: int) -> Any:
-    return from_numpy(_shuffled()[_shuffled() < rows][:_DRAWN_ROWS])
+@lru_cache(maxsize=8)
+def _draw(count: int) -> Any:
+    """Positions, the same each time, and without the import of NumPy's generators."""
+    lots = np.frombuffer(random.Random(0).randbytes(4 * count), np.uint32)
+    return from_numpy(np.argpartition(lots, _DRAWN_VALUES)[:_DRAWN_VALUES])
 
 
 def _is_plain(kind: Any) -> bool:

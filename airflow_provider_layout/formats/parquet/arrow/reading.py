@@ -18,7 +18,7 @@ from airflow_provider_layout.formats.arrow.numpy_views import numbers
 from airflow_provider_layout.formats.arrow.sizes import Sizer, join
 from airflow_provider_layout.formats.parquet import metadata as fmt
 from airflow_provider_layout.formats.parquet.arrow.batches import PIECE_BYTES, Batches, TooLarge, batches
-from airflow_provider_layout.formats.parquet.arrow.column_types import has_int96, held_schema
+from airflow_provider_layout.formats.parquet.arrow.column_types import held_schema
 from airflow_provider_layout.formats.parquet.arrow.footers import has_schema_of, open_parquet
 from airflow_provider_layout.formats.parquet.arrow.labels import Labels
 from airflow_provider_layout.formats.parquet.arrow.page_sizes import pages
@@ -64,11 +64,10 @@ class Reader:
         if number:
             self.labels = Labels.of(schema, self.metadata, self.elements, number)
         self.columns = list(range(self.metadata.num_columns))
+        # Spark has only microseconds, so its files are safe in them. Hive and Impala write nanoseconds.
+        self._trusts_unit = lossy or b"org.apache.spark.version" in (self.metadata.metadata or {})
         self._whole_schema = schema
         self._hold(schema)
-        # Spark has only microseconds, so its files are safe in them. Hive and Impala write nanoseconds.
-        is_sparks = b"org.apache.spark.version" in (self.metadata.metadata or {})
-        self._doubtful = has_int96(self.metadata) and not is_sparks and not lossy
 
     @property
     def is_whole(self) -> bool:
@@ -86,6 +85,8 @@ class Reader:
         self.schema = self.labels.held(schema)
         self._batches = Batches(self.metadata.schema, self.columns, self.labels.columns)
         self.size_of = Sizer(self.schema.types)
+        kinds = () if self._trusts_unit else (self.metadata.schema[index].physical_type for index in self.columns)
+        self._doubted = [place for place, kind in enumerate(kinds) if kind == "INT96"]
 
     def pieces(self, locations: Sequence[str]) -> Iterator[Any]:
         """The files' rows, as record batches."""
@@ -111,7 +112,7 @@ class Reader:
             group = opened.metadata.row_group(index)
             missing, sizes = group.num_rows, self._batches.sizes(opened.source, group)
             sizes = itertools.chain([first := next(sizes)], sizes)
-            if self._doubtful:
+            if self._doubted:
                 pieces = self._checked_in_both_units(opened, index, sizes)
             elif first == missing:  # This costs a small file a third less.
                 pieces = opened.file.read_row_group(index, self.columns, use_threads=False).to_batches()
@@ -133,9 +134,12 @@ class Reader:
 
     def _checked_in_both_units(self, opened: Opened, index: int, sizes: Iterator[int]) -> Iterator[Any]:
         ours, theirs = itertools.tee(sizes)
-        twins = batches(self._open(opened.source, "us" if self._unit == "ns" else "ns"), index, self.columns, theirs)
+        file = self._open(opened.source, "us" if self._unit == "ns" else "ns")
+        twins = batches(file, index, [self.columns[place] for place in self._doubted], theirs)
         for piece in batches(opened.file, index, self.columns, ours):
-            _require_same_instants(piece.to_struct_array(), next(twins).to_struct_array(), self._unit)
+            own = list(leaves(piece.to_struct_array()))
+            for place, twin in zip(self._doubted, leaves(next(twins).to_struct_array()), strict=True):
+                _require_same_instants(own[place], twin, self._unit)
             yield piece
 
     def _bounded(self, piece: Any) -> Iterator[Any]:
@@ -197,10 +201,9 @@ def _decoding(opened: Opened, index: int) -> Iterator[None]:
 
 def _require_same_instants(ours: Any, theirs: Any, unit: str) -> None:
     """Nanoseconds overflow outside 1677 to 2262, and microseconds cut digits. Reading in both shows either."""
-    for one, other in zip(leaves(ours), leaves(theirs), strict=True):
-        if one.type != other.type and one.null_count < len(one):
-            pair = (one, other) if unit == "ns" else (other, one)
-            nanos, micros = (numbers(leaf.drop_null(), np.int64) for leaf in pair)
-            # The product wraps around exactly as the decoder's did.
-            if not np.array_equal(*((nanos // 1000, micros) if unit == "ns" else (nanos, micros * 1000))):
-                raise PrecisionLoss
+    if ours.null_count < len(ours):
+        pair = (ours, theirs) if unit == "ns" else (theirs, ours)
+        nanos, micros = (numbers(leaf.drop_null(), np.int64) for leaf in pair)
+        # The product wraps around exactly as the decoder's did.
+        if not np.array_equal(*((nanos // 1000, micros) if unit == "ns" else (nanos, micros * 1000))):
+            raise PrecisionLoss
