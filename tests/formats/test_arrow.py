@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from airflow_provider_layout.formats.arrow import sorting, verification
-from airflow_provider_layout.formats.parquet.arrow import rewriting, writing
+from airflow_provider_layout.formats.arrow import scratch, sorting, verification
+from airflow_provider_layout.formats.parquet.arrow import writing
+from airflow_provider_layout.formats.parquet.arrow.adapter import ArrowParquet
 from airflow_provider_layout.formats.parquet.arrow.footers import read_footers
 from airflow_provider_layout.model.rewriting import FileGroup, Input, NotRewritten
 from airflow_provider_layout.model.table import File, Partition, Table
@@ -25,16 +26,10 @@ def merge(directory, **options):
     footers = read_footers([(f"file:{path}", path.stat().st_size) for path in paths], ())
     inputs = tuple(Input(File(path.name, 1, 0), footer) for path, footer in zip(paths, footers, strict=True))
     partition = Partition(spec={}, location=f"file:{directory}")
-    return rewriting.rewrite(
-        FileGroup(
-            table=Table(name="t", location=partition.location),
-            partition=partition,
-            format="parquet",
-            inputs=inputs,
-            **options,
-        ),
-        f"file:{directory}",
-    )
+    table = Table(name="t", location=partition.location)
+    group = FileGroup(table=table, partition=partition, format="parquet", inputs=inputs, **options)
+    (result,) = ArrowParquet().rewrite([group], f"file:{directory}")
+    return result
 
 
 def output(result):
@@ -78,6 +73,15 @@ def test_verification_rejects_an_output_with_other_rows(directory, monkeypatch, 
     monkeypatch.setattr(pq.ParquetWriter, "write_table", lambda self, rows, **options: write(self, damage(rows)))
 
     assert "failed verification" in merge(directory).reason
+
+
+def test_a_file_that_could_not_be_synced_is_not_handed_over(directory, monkeypatch):
+    def fail(location):
+        raise OSError("the disk has failed")
+
+    monkeypatch.setattr(scratch, "sync", fail)
+
+    assert "the disk has failed" in merge(directory).reason
 
 
 def test_verification_rejects_an_output_with_a_flipped_bit(directory, monkeypatch):

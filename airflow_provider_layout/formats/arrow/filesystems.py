@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import io
 import os
-import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -106,11 +105,6 @@ def read_range(source: Any, offset: int, size: int) -> memoryview:
         return memoryview(source.read_buffer(size)).cast("B")
     data = memoryview(pa.allocate_buffer(size)).cast("B")
     return data[: source.readinto(data)]
-
-
-def new_location(scratch: str) -> str:
-    """Each attempt has its own names, so that a speculative twin of a task cannot spoil a verified file."""
-    return f"{scratch}/{uuid.uuid4().hex}"
 
 
 def open_output(location: str) -> Any:

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Any
 
 from airflow_provider_layout.formats.arrow.arranging import Labelled
-from airflow_provider_layout.formats.arrow.filesystems import new_location, sync
+from airflow_provider_layout.formats.arrow.scratch import Scratch
 from airflow_provider_layout.formats.arrow.verification import Kept, VerificationFailed
 from airflow_provider_layout.model.errors import NeedsSpark, describe
 from airflow_provider_layout.model.rewriting import NotRewritten, Output
@@ -19,8 +17,8 @@ COMPARED_BYTES = 16 * 2**20
 
 
 def write_files(
-    scratch: str,
-    rows: Callable[[], Iterable[Labelled]],
+    scratch: Scratch,
+    rows: Iterable[Labelled],
     write: Callable[[str, Iterator[Any]], None],
     count_rows: Callable[[Sequence[str]], list[int]],
     read_back: Callable[[Sequence[str]], Iterator[Any]],
@@ -42,34 +40,17 @@ def write_files(
         except OSError as error:
             raise VerificationFailed(str(error)) from error
 
-    with syncing() as sync_soon:
-        for (bucket, _), run in itertools.groupby(rows(), key=lambda item: item[0]):
-            if kept.size > COMPARED_BYTES:
-                compare()
-                unread, kept = [], Kept()
-            outputs.append(Output(location := new_location(scratch), bucket))
-            write(location, map(keep, _pieces(run)))
-            sync_soon(location)
-            unread.append(location)
-        counts = count_rows([output.location for output in outputs])
-        compare()
+    for (bucket, _), run in itertools.groupby(rows, key=lambda item: item[0]):
+        if kept.size > COMPARED_BYTES:
+            compare()
+            unread, kept = [], Kept()
+        outputs.append(Output(location := scratch.new_location(), bucket))
+        write(location, map(keep, _pieces(run)))
+        scratch.sync_soon(location)
+        unread.append(location)
+    counts = count_rows([output.location for output in outputs])
+    compare()
     return tuple(Output(output.location, output.bucket, count) for output, count in zip(outputs, counts, strict=True))
-
-
-@contextmanager
-def syncing() -> Iterator[Callable[[str], None]]:
-    """Gives a function that has a file synced in the background, as far as it is written. All are, by the end."""
-    synced: list[tuple[str, Future[None]]] = []
-
-    def sync_soon(location: str) -> None:
-        if synced and synced[-1][0] == location and synced[-1][1].cancel():  # It has not begun, and this one will do.
-            synced.pop()
-        synced.append((location, pool.submit(sync, location)))
-
-    with ThreadPoolExecutor(1) as pool:
-        yield sync_soon
-        for _, future in synced:
-            future.result()
 
 
 def not_rewritten(error: Exception) -> NotRewritten:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from airflow_provider_layout.formats.arrow.filesystems import open_input, read_ahead, require_usable
+from airflow_provider_layout.formats.arrow.scratch import rewrite_each
 from airflow_provider_layout.formats.base import ArrowFormat
 from airflow_provider_layout.formats.orc.arrow.keys import count_buckets, read_keys
 from airflow_provider_layout.formats.orc.arrow.limits import why_not_rewritten
@@ -33,7 +34,7 @@ class ArrowOrc(ArrowFormat):
             return None
 
     def rewrite(self, groups: Sequence[FileGroup], scratch: str) -> list[RewriteResult]:
-        return [rewrite(group, scratch) for group in groups]
+        return rewrite_each(groups, scratch, rewrite)
 
     def damage(self, group: FileGroup) -> str | None:
         return damage(group)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import filterfalse
 
-from airflow_provider_layout.formats.arrow.arranging import Labelled, arranged
+from airflow_provider_layout.formats.arrow.arranging import arranged
 from airflow_provider_layout.formats.arrow.calendars import Times
 from airflow_provider_layout.formats.arrow.filesystems import open_input
 from airflow_provider_layout.formats.arrow.hashing import position_of
+from airflow_provider_layout.formats.arrow.scratch import Scratch
 from airflow_provider_layout.formats.arrow.sizes import Sizer
 from airflow_provider_layout.formats.arrow.writing import not_rewritten, write_files
 from airflow_provider_layout.formats.orc.arrow.columns import STRINGS, Columns
@@ -29,7 +30,7 @@ COPIED_ROWS = 50_000
 _ALWAYS_COPIED_BYTES = 16 * 2**20
 
 
-def rewrite(group: FileGroup, scratch: str) -> RewriteResult:
+def rewrite(group: FileGroup, scratch: Scratch) -> RewriteResult:
     try:
         return Rewritten(_merge(group, scratch))
     except Exception as error:
@@ -48,7 +49,7 @@ def damage(group: FileGroup) -> str | None:
     return None
 
 
-def _merge(group: FileGroup, scratch: str) -> tuple[Output, ...]:
+def _merge(group: FileGroup, scratch: Scratch) -> tuple[Output, ...]:
     with open_input(model_of(group)) as source:
         files = NewFiles(group, like := Tail(source))
     keys = _sort_keys(group, like.columns)
@@ -56,10 +57,7 @@ def _merge(group: FileGroup, scratch: str) -> tuple[Output, ...]:
         hashable_names(like.columns, group.distribution.keys)
     copied = [] if keys or group.distribution else _copied(group, like)
     rest = list(filterfalse(set(copied).__contains__, group.locations))
-
-    def rows() -> Iterator[Labelled]:
-        return arranged(pieces_of(rest, files.schema), files.schema, group, keys, lambda name: Times())
-
+    rows = arranged(pieces_of(rest, files.schema), files.schema, group, keys, lambda name: Times())
     write = partial(files.write, copied=copied)
     return write_files(scratch, rows, write, files.count_rows, files.read_back, Sizer(files.schema.types))
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from airflow_provider_layout.formats.arrow.filesystems import require_usable
+from airflow_provider_layout.formats.arrow.scratch import rewrite_each
 from airflow_provider_layout.formats.base import ArrowFormat
 from airflow_provider_layout.formats.parquet.arrow.footers import count_row_groups, read_footers
 from airflow_provider_layout.formats.parquet.arrow.keys import count_buckets, read_keys
@@ -23,7 +24,7 @@ class ArrowParquet(ArrowFormat):
         return count_row_groups(location)
 
     def rewrite(self, groups: Sequence[FileGroup], scratch: str) -> list[RewriteResult]:
-        return [rewrite(group, scratch) for group in groups]
+        return rewrite_each(groups, scratch, rewrite)
 
     def damage(self, group: FileGroup) -> str | None:
         return damage(group)

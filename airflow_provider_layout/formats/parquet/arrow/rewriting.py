@@ -7,7 +7,8 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from airflow_provider_layout.formats.arrow.arranging import Labelled, arranged
+from airflow_provider_layout.formats.arrow.arranging import arranged
+from airflow_provider_layout.formats.arrow.scratch import Scratch
 from airflow_provider_layout.formats.arrow.writing import not_rewritten
 from airflow_provider_layout.formats.parquet.arrow.encoding import Unwritable
 from airflow_provider_layout.formats.parquet.arrow.footers import sort_fields, why_only_spark_opens
@@ -29,7 +30,7 @@ from airflow_provider_layout.model.rewriting import (
 )
 
 
-def rewrite(group: FileGroup, scratch: str) -> RewriteResult:
+def rewrite(group: FileGroup, scratch: Scratch) -> RewriteResult:
     try:
         for unit in ("us", "ns"):
             try:
@@ -76,7 +77,7 @@ def _unsupported(locations: Sequence[str], unit: str) -> Iterator[Note]:
             continue
 
 
-def _merge(group: FileGroup, scratch: str, unit: str) -> tuple[Output, ...]:
+def _merge(group: FileGroup, scratch: Scratch, unit: str) -> tuple[Output, ...]:
     if not group.sort_by and not group.distribution and (output := append_verified(scratch, group)):
         return (output,)
     if (reader := Reader(group.locations[0], unit, number=group)).labels.columns:
@@ -86,13 +87,10 @@ def _merge(group: FileGroup, scratch: str, unit: str) -> tuple[Output, ...]:
     return _merge_by(reader, group, scratch)
 
 
-def _merge_by(reader: Reader, group: FileGroup, scratch: str) -> tuple[Output, ...]:
+def _merge_by(reader: Reader, group: FileGroup, scratch: Scratch) -> tuple[Output, ...]:
     keys = [field.name for field in sort_fields(reader.schema, group.sort_by)]
     if not keys and not group.distribution and (output := splice_verified(scratch, reader, group)):
         return (output,)
-
-    def rows() -> Iterator[Labelled]:
-        times = partial(times_of, reader.metadata, reader.paths)
-        return arranged(reader.pieces(group.locations), reader.schema, group, keys, times)
-
+    times = partial(times_of, reader.metadata, reader.paths)
+    rows = arranged(reader.pieces(group.locations), reader.schema, group, keys, times)
     return write_verified(scratch, rows, reader, group)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from airflow_provider_layout.formats.arrow.arranging import Labelled
 from airflow_provider_layout.formats.arrow.filesystems import open_output
+from airflow_provider_layout.formats.arrow.scratch import Scratch
 from airflow_provider_layout.formats.arrow.sizes import regroup
 from airflow_provider_layout.formats.arrow.writing import write_files
 from airflow_provider_layout.formats.parquet.arrow.encoding import ROW_GROUP_BYTES, encode
@@ -15,9 +16,7 @@ from airflow_provider_layout.formats.parquet.arrow.verification import compare_f
 from airflow_provider_layout.model.rewriting import FileGroup, Output
 
 
-def write_verified(
-    scratch: str, rows: Callable[[], Iterable[Labelled]], like: Reader, group: FileGroup
-) -> tuple[Output, ...]:
+def write_verified(scratch: Scratch, rows: Iterable[Labelled], like: Reader, group: FileGroup) -> tuple[Output, ...]:
     def write(location: str, pieces: Iterable[Any]) -> None:
         _write(location, pieces, like, group)
 

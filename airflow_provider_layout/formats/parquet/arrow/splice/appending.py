@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from airflow_provider_layout.formats.arrow.filesystems import new_location, open_output, read_range
+from airflow_provider_layout.formats.arrow.filesystems import open_output, read_range
+from airflow_provider_layout.formats.arrow.scratch import Scratch
 from airflow_provider_layout.formats.arrow.verification import VerificationFailed, compare_rows
-from airflow_provider_layout.formats.arrow.writing import syncing
 from airflow_provider_layout.formats.parquet import metadata as fmt
 from airflow_provider_layout.formats.parquet import thrift
 from airflow_provider_layout.formats.parquet.arrow import page_sizes
@@ -51,27 +51,26 @@ class _Copied(NamedTuple):
     locations: list[tuple[int, int, int]]
 
 
-def append_verified(scratch: str, group: FileGroup) -> Output | None:
+def append_verified(scratch: Scratch, group: FileGroup) -> Output | None:
     """The group's row groups in one new file, in their order. None if they are better merged, or may be damaged."""
     is_large = group.rows and _are_large(group.rows, group.size, len(group.inputs))
     is_alike = len({item.footer.codec for item in group.inputs}) == 1 and not group.bloom_columns
     if not (is_large and is_alike and group.partition.location.startswith(_SEEKING_STORES)):
         return None
     with_rows = (at for at, item in zip(group.locations, group.inputs, strict=True) if item.footer.rows)
-    like, location = Reader(next(with_rows), "us", lossy=True), new_location(scratch)
+    like, location = Reader(next(with_rows), "us", lossy=True), scratch.new_location()
     try:
         template = _shared_footer(like, group)
-        with syncing() as sync_soon:
-            with open_output(location) as stream:
-                writer, written = FileWriter(stream, template), list[list[_Copied]]()
-                for opened, index in like.row_groups(group.locations):
-                    written.append(copied := list[_Copied]())
-                    with naming(opened.location):
-                        writer.add_row_group(_chunks(opened, index, copied), opened.metadata.row_group(index).num_rows)
-                    sync_soon(location)  # Copying outruns a disk, which therefore starts at once.
-                tail = writer.finish()
-            sync_soon(location)
-            _verify(location, tail, like, group, written)
+        with open_output(location) as stream:
+            writer, written = FileWriter(stream, template), list[list[_Copied]]()
+            for opened, index in like.row_groups(group.locations):
+                written.append(copied := list[_Copied]())
+                with naming(opened.location):
+                    writer.add_row_group(_chunks(opened, index, copied), opened.metadata.row_group(index).num_rows)
+                scratch.sync_soon(location, is_whole=False)  # Copying outruns a disk, which therefore starts at once.
+            tail = writer.finish()
+        scratch.sync_soon(location)
+        _verify(location, tail, like, group, written)
     except NotWorthSplicing:
         return None
     return Output(location, group.bucket)

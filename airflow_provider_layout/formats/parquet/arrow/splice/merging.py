@@ -13,9 +13,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from airflow_provider_layout.formats.arrow.filesystems import new_location, open_output
+from airflow_provider_layout.formats.arrow.filesystems import open_output
+from airflow_provider_layout.formats.arrow.scratch import Scratch
 from airflow_provider_layout.formats.arrow.verification import Kept, VerificationFailed, compare_rows
-from airflow_provider_layout.formats.arrow.writing import syncing
 from airflow_provider_layout.formats.parquet import metadata as fmt
 from airflow_provider_layout.formats.parquet.arrow.encoding import encoded
 from airflow_provider_layout.formats.parquet.arrow.footers import codec_of
@@ -30,21 +30,20 @@ from airflow_provider_layout.model.rewriting import FileGroup, Output
 _Pages = Sequence[tuple[int, int, int]]
 
 
-def splice_verified(scratch: str, like: Reader, group: FileGroup) -> Output | None:
+def splice_verified(scratch: Scratch, like: Reader, group: FileGroup) -> Output | None:
     """The group's rows in one new file, in their order. None if the files are better decoded."""
     splice = Splice(like, group)
     if not splice.columns:
         return None
-    location, written, kept = new_location(scratch), list[Rows](), Kept()
+    location, written, kept = scratch.new_location(), list[Rows](), Kept()
     try:
-        with syncing() as sync_soon:
-            # Copying outruns a disk, which therefore starts on each row group at once.
-            tail = _write(location, splice, written, kept, partial(sync_soon, location))
-            sync_soon(location)
-            try:
-                _verify(location, tail, splice, written, kept)
-            except (OSError, pa.ArrowException) as error:
-                raise VerificationFailed(str(error)) from error
+        # Copying outruns a disk, which therefore starts on each row group at once.
+        tail = _write(location, splice, written, kept, partial(scratch.sync_soon, location, is_whole=False))
+        scratch.sync_soon(location)
+        try:
+            _verify(location, tail, splice, written, kept)
+        except (OSError, pa.ArrowException) as error:
+            raise VerificationFailed(str(error)) from error
     except NotWorthSplicing:
         return None
     return Output(location, group.bucket)
