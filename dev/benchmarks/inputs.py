@@ -39,6 +39,11 @@ class Inputs:
         self.files_out = math.ceil(size / TARGET_FILE_SIZE)
         """For each partition, if there are no buckets."""
 
+    def cache(self):
+        """Has the system keep the files in memory, so that whoever comes first does not wait for the disk."""
+        for file in data_files(self.root):
+            file.read_bytes()
+
     def partitions(self, root):
         return [root] if self.shape.buckets else [root / f"p={number}" for number in range(self.shape.partitions)]
 

@@ -13,7 +13,7 @@ from dev.benchmarks.doors import DOORS, needed_spark
 from dev.benchmarks.harness import data_files, expect, link_tree, timed
 from dev.benchmarks.results import Result
 
-_SCANS = 3
+_SCANS = 5
 _SCANNED_PARTITIONS = 100
 
 
@@ -75,6 +75,7 @@ class _Trial:
         with store.without_latency():
             table = self._inputs.define(location := store.place(self._inputs.root))
         before = store.requests() if is_first else None
+        self._inputs.cache()
         settle()
         run = DOORS[door](self._site, self._work, table)
         self.needed_spark = needed_spark(run.report)
@@ -90,6 +91,7 @@ class _Trial:
 
     def by_peer(self, name, peer):
         location = peer.prepare()
+        self._inputs.cache()
         settle()
         run = peer.run(location)
         peer.tidy(location)

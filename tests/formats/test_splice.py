@@ -17,6 +17,7 @@ import pytest
 from airflow_provider_layout.formats.arrow import verification
 from airflow_provider_layout.formats.parquet import metadata as fmt
 from airflow_provider_layout.formats.parquet import thrift
+from airflow_provider_layout.formats.parquet.arrow import reading
 from airflow_provider_layout.formats.parquet.arrow.splice import assembly, merging, selection
 from tests.formats.test_arrow import MEASURE, merge, output, writes_bloom_filters
 
@@ -156,7 +157,9 @@ def test_a_spliced_file_has_the_same_rows_and_true_statistics(tmp_path, eager, m
     write_random_files(tmp_path, rng)
     olds = sorted(tmp_path.glob("*.parquet"))
     sizes = [(f := pq.read_metadata(old)).row_group(0).total_byte_size + 4 * f.num_rows for old in olds]
-    monkeypatch.setattr(selection, "ROW_GROUP_BYTES", rng.choice([2 * max(sizes), 2**30]))
+    if rng.random() < 0.5:  # Several new row groups.
+        monkeypatch.setattr(selection, "ROW_GROUP_BYTES", 2 * max(sizes))
+        monkeypatch.setattr(reading, "_SMALL_BYTES", 0)
     monkeypatch.setattr(verification, "KEEP_BYTES", rng.choice([0, 2**30]))
 
     file = output(merge(tmp_path))

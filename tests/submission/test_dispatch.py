@@ -68,7 +68,8 @@ def test_a_directory_is_compacted_with_no_java_and_an_idle_run_imports_nothing_h
 
     assert (busy["engine"], busy["files_after"], ids(small_files)) == ("local", 1, [*range(40)])
     heavy = {"airflow", "boto3", "pandas", "py4j", "pyarrow", "pyspark", "sqlglot"}
-    assert (with_work & heavy, without & heavy, idle["change_id"]) == ({"pyarrow"}, set(), None)
+    assert with_work & heavy <= {"pyarrow"}  # With a second core, the workers import it instead.
+    assert (without & heavy, idle["change_id"]) == (set(), None)
 
 
 def test_layout_with_no_session_compacts_and_undoes(small_files):

@@ -7,6 +7,7 @@ any number of long values. So unless a row group would fit whole, its pages are 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -82,20 +83,29 @@ class Batches:
             large = [each for each in self._even if group.column(each.position).total_uncompressed_size > UNEVEN_BYTES]
             if large:
                 return _measured(source, group, self._uneven + large, self._even_bytes)
-        even, uneven = self._even_bytes * rows, 0
+        even, uneven = self._bounds(source, group)
+        if uneven > UNEVEN_BYTES:
+            return _measured(source, group, self._uneven, self._even_bytes)
+        if 0 < rows <= PIECE_ROWS and even + uneven <= UNEVEN_BYTES:  # That is its upper bound, and seldom near.
+            return itertools.repeat(rows)
+        return itertools.repeat(max(1, min(PIECE_ROWS, rows, int(PIECE_BYTES * rows / max(even + uneven, 1)))))
+
+    def most_bytes(self, source: Any, group: Any) -> float:
+        """That a row group can decode to."""
+        return sum(self._bounds(source, group))
+
+    def _bounds(self, source: Any, group: Any) -> tuple[float, float]:
+        """Of what is spread evenly over the rows, and of what may be in a few."""
+        even, uneven = self._even_bytes * group.num_rows, 0
         for column in self._uneven:
             chunk = group.column(column.position)
             values, encoded = chunk.num_values, chunk.total_uncompressed_size
             longest = self._longest(source, chunk, column) if column.variable else 0
             if longest is None:
-                return _measured(source, group, self._uneven, self._even_bytes)
+                return even, math.inf
             bounded = values * (column.width + longest)
             even, uneven = (even, uneven + bounded + encoded) if column.repeated else (even + bounded, uneven + encoded)
-        if uneven > UNEVEN_BYTES:
-            return _measured(source, group, self._uneven, self._even_bytes)
-        if 0 < rows <= PIECE_ROWS and even + uneven <= UNEVEN_BYTES:  # That is its upper bound, and seldom near.
-            return itertools.repeat(rows)
-        return itertools.repeat(max(1, min(PIECE_ROWS, rows, PIECE_BYTES * rows // max(even + uneven, 1))))
+        return even, uneven
 
     def _longest(self, source: Any, chunk: Any, column: _Column) -> int | None:
         """No value that takes a few bytes of its page is longer than this. None if only measuring would tell."""
@@ -116,7 +126,7 @@ class Batches:
         if "DELTA_BYTE_ARRAY" in encodings:
             return None
         first = next(page_sizes.pages(source, chunk))
-        if first.type != fmt.DICTIONARY_PAGE:
+        if first.type != fmt.DICTIONARY_PAGE or first.values == chunk.num_values:  # Then no label is repeated.
             return 0
         if first.size > UNEVEN_BYTES:
             return None

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -25,6 +26,11 @@ from airflow_provider_layout.formats.parquet.thrift import Struct
 from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.rewriting import DICTIONARY_ENCODINGS, Footer
 from airflow_provider_layout.planning.footers import parquet_kind
+
+T = TypeVar("T")
+
+FILES_TOGETHER = 24
+"""Small files go through each step this many at a time."""
 
 _TAIL_BYTES = 8 * 1024
 _SIGNATURE_BYTES = 28  # What follows the plaintext footer of a file with encrypted columns.
@@ -72,21 +78,27 @@ def read_footers(files: Sequence[tuple[str, int]], sort_by: Sequence[str]) -> It
         except Unreadable as error:
             return str(error)
 
-    def parse(tail: bytes, size: int) -> Footer | str:
-        try:
-            file, needs_spark = _open_footer(tail)
-            metadata = file.metadata
-            kinds = known[metadata.created_by, tuple((metadata.metadata or {}).items())]
-            if (kind := next((kind for kind in kinds if tail.startswith(kind.start)), None)) is None:
-                kinds.append(kind := _Kind(file, tail, sort_by))
-            return _footer(metadata, tail, size, kind, needs_spark or kind.needs_spark)
-        except Unreadable as error:
-            return str(error)
-        except _MALFORMED as error:
-            return f"its footer cannot be read: {describe(error)}"
+    def describe_file(tail: bytes, size: int, file: Any, needs_spark: str | None) -> Footer:
+        metadata = file.metadata
+        kinds = known[metadata.created_by, tuple((metadata.metadata or {}).items())]
+        if (kind := next((kind for kind in kinds if tail.startswith(kind.start)), None)) is None:
+            kinds.append(kind := _Kind(file, tail, sort_by))
+        return _footer(metadata, tail, size, kind, needs_spark or kind.needs_spark)
 
-    for (_, size), tail in zip(files, read_ahead(read, [location for location, _ in files]), strict=True):
-        yield tail if isinstance(tail, str) else parse(tail, size)
+    tails = zip(files, read_ahead(read, [location for location, _ in files]), strict=True)
+    while some := list(itertools.islice(tails, FILES_TOGETHER)):
+        opened = [tail if isinstance(tail, str) else _or_why_not(_open_footer, tail) for _, tail in some]
+        for ((_, size), tail), found in zip(some, opened, strict=True):
+            yield found if isinstance(found, str) else _or_why_not(describe_file, tail, size, *found)
+
+
+def _or_why_not(call: Callable[..., T], *arguments: Any) -> T | str:
+    try:
+        return call(*arguments)
+    except Unreadable as error:
+        return str(error)
+    except _MALFORMED as error:
+        return f"its footer cannot be read: {describe(error)}"
 
 
 def count_row_groups(location: str) -> int | None:

@@ -6,7 +6,7 @@ import copy
 import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +17,9 @@ from airflow_provider_layout.formats.arrow.nesting import leaves, pruned
 from airflow_provider_layout.formats.arrow.numpy_views import numbers
 from airflow_provider_layout.formats.arrow.sizes import Sizer, join
 from airflow_provider_layout.formats.parquet import metadata as fmt
-from airflow_provider_layout.formats.parquet.arrow.batches import PIECE_BYTES, Batches, TooLarge, batches
+from airflow_provider_layout.formats.parquet.arrow.batches import PIECE_BYTES, UNEVEN_BYTES, Batches, TooLarge, batches
 from airflow_provider_layout.formats.parquet.arrow.column_types import held_schema
-from airflow_provider_layout.formats.parquet.arrow.footers import has_schema_of, open_parquet
+from airflow_provider_layout.formats.parquet.arrow.footers import FILES_TOGETHER, has_schema_of, open_parquet
 from airflow_provider_layout.formats.parquet.arrow.labels import Labels
 from airflow_provider_layout.formats.parquet.arrow.page_sizes import pages
 from airflow_provider_layout.model.errors import describe
@@ -27,6 +27,8 @@ from airflow_provider_layout.model.rewriting import UNDECODABLE, FileGroup
 
 MAX_ROW_BYTES = 32 * 2**20
 """A row is in memory several times over while it is sorted, encoded and compared."""
+
+_SMALL_BYTES = 2**17
 
 
 class PrecisionLoss(Exception):
@@ -90,21 +92,51 @@ class Reader:
 
     def pieces(self, locations: Sequence[str]) -> Iterator[Any]:
         """The files' rows, as record batches."""
-        pieces = (piece for opened, index in self.row_groups(locations) for piece in self.read(opened, index))
-        return join(pieces, self.schema)
+        return join(itertools.chain.from_iterable(map(self.read_together, self.together(locations))), self.schema)
 
     def row_groups(self, locations: Sequence[str]) -> Iterator[tuple[Opened, int]]:
         """Each row group that has rows. Its file is open until the next is asked for."""
-        for location, source in zip(locations, read_ahead(open_small_whole, locations), strict=True):
-            with source:
-                with naming(location):
-                    file = self._open(source, self._unit)
-                    metadata = file.metadata
-                    if not has_schema_of(metadata, self.metadata):
-                        raise OSError("its schema is not the one that was planned for")
-                for index in range(metadata.num_row_groups):
-                    if metadata.row_group(index).num_rows:
-                        yield Opened(location, source, file, metadata), index
+        return itertools.chain.from_iterable(self.together(locations))
+
+    def together(self, locations: Sequence[str]) -> Iterator[list[tuple[Opened, int]]]:
+        """As `row_groups`, with those of neighbouring small files in one list.
+
+        Taking each step for all of those before the next keeps its code in the processor's cache, and saves a quarter.
+        """
+        sources = zip(locations, read_ahead(open_small_whole, locations), strict=True)
+        for are_small, run in itertools.groupby(sources, lambda item: _is_small(item[1])):
+            while some := list(itertools.islice(run, FILES_TOGETHER if are_small else 1)):
+                with some[0][1]:  # Any others are in memory.
+                    files = [self._opened(*item) for item in some]
+                    groups = [(opened, index) for opened in files for index in _with_rows(opened.metadata)]
+                    yield from [groups] if are_small and groups else ([group] for group in groups)
+
+    def read_together(self, groups: Sequence[tuple[Opened, int]]) -> Iterator[Any]:
+        """Their rows, as record batches."""
+        if len(groups) > 1 and not self._doubted:
+            with suppress(OSError, pa.ArrowException, LookupError, TooLarge):  # Reading each apart names the file.
+                if (pieces := self._read_whole(groups)) is not None:
+                    return iter(pieces)
+        return (piece for opened, index in groups for piece in self.read(opened, index))
+
+    def _read_whole(self, groups: Sequence[tuple[Opened, int]]) -> list[Any] | None:
+        footers = [(opened.source, opened.metadata.row_group(index)) for opened, index in groups]
+        if sum(itertools.starmap(self._batches.most_bytes, footers)) > UNEVEN_BYTES:
+            return None
+        tables = [opened.file.read_row_group(index, self.columns, use_threads=False) for opened, index in groups]
+        if [table.num_rows for table in tables] != [group.num_rows for _, group in footers]:
+            return None
+        if tables[0].schema.equals(self.schema):
+            tables = [pa.concat_tables(tables).combine_chunks()]
+        pieces = (self._conformed(piece) for table in tables for piece in table.to_batches())
+        return [part for piece in pieces for part in self._bounded(piece)]
+
+    def _opened(self, location: str, source: Any) -> Opened:
+        with naming(location):
+            file = self._open(source, self._unit)
+            if not has_schema_of(metadata := file.metadata, self.metadata):
+                raise OSError("its schema is not the one that was planned for")
+        return Opened(location, source, file, metadata)
 
     def read(self, opened: Opened, index: int) -> Iterator[Any]:
         """A row group's rows, as record batches."""
@@ -165,6 +197,14 @@ class Reader:
         buffer_size = 0 if isinstance(source, pa.BufferReader) else 2**16 if isinstance(source, pa.OSFile) else remote
         options = {"page_checksum_verification": True, "pre_buffer": False, "read_dictionary": self.labels.columns}
         return open_parquet(source, coerce_int96_timestamp_unit=unit, buffer_size=buffer_size, **options)
+
+
+def _is_small(source: Any) -> bool:
+    return isinstance(source, pa.BufferReader) and source.size() <= _SMALL_BYTES
+
+
+def _with_rows(metadata: Any) -> list[int]:
+    return [index for index in range(metadata.num_row_groups) if metadata.row_group(index).num_rows]
 
 
 def read_metadata(location: str) -> Any:

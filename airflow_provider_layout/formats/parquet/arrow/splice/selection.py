@@ -141,31 +141,34 @@ class Splice:
     def _old_row_groups(self) -> Iterator[Rows]:
         pages_left = self._most_pages
         recoded_left = MAX_RECODED * self.group.rows * len(self.columns)
-        for opened, index in self.like.row_groups(self.group.locations):
-            old = RowGroup(opened.source, opened.metadata, index, self.codec)
-            if old.uncompressed_size > ROW_GROUP_BYTES:
-                raise NotWorthSplicing
-            with naming(opened.location):
-                runs = {column: run for column in self.columns if (run := old.take(column))}
-            odd = [column for column in self.columns if column not in runs]
-            if (recoded_left := recoded_left - len(odd) * old.rows) < 0:
-                raise NotWorthSplicing
-            runs |= self._recoded(opened, index, odd) if odd else {}
-            # Nulls take next to no room in a page, and would let a row group have any number of rows.
-            size = 4 * old.rows + sum(run.uncompressed_size for run in runs.values())
-            pages_left -= sum(len(run.pages) for run in runs.values())
-            if pages_left < 0 or size > ROW_GROUP_BYTES:
-                raise NotWorthSplicing
-            rows = Rows({column: [run] for column, run in runs.items()}, count=old.rows, size=size)
+        for groups in self.like.together(self.group.locations):
+            rows = Rows({column: [] for column in self.columns})
+            for opened, index in groups:
+                old = RowGroup(opened.source, opened.metadata, index, self.codec)
+                if old.uncompressed_size > ROW_GROUP_BYTES:
+                    raise NotWorthSplicing
+                with naming(opened.location):
+                    runs = {column: run for column in self.columns if (run := old.take(column))}
+                odd = [column for column in self.columns if column not in runs]
+                if (recoded_left := recoded_left - len(odd) * old.rows) < 0:
+                    raise NotWorthSplicing
+                runs |= self._recoded(opened, index, odd) if odd else {}
+                for column, run in runs.items():
+                    rows.runs[column].append(run)
+                    rows.size, pages_left = rows.size + run.uncompressed_size, pages_left - len(run.pages)
+                # Nulls take next to no room in a page, and would let a row group have any number of rows.
+                rows.count, rows.size = rows.count + old.rows, rows.size + 4 * old.rows
+                if pages_left < 0 or rows.size > ROW_GROUP_BYTES:
+                    raise NotWorthSplicing
             if self.decoded.schema:
-                rows.pieces, size = _at_most(self.decoded, opened, index, ROW_GROUP_BYTES - rows.size)
+                rows.pieces, size = _at_most(self.decoded, groups, ROW_GROUP_BYTES - rows.size)
                 rows.size += size
             yield rows
 
     def _recoded(self, opened: Opened, index: int, columns: list[Column]) -> dict[Column, Run]:
         """Plain pages for the odd file that has others, such as a last one whose few rows fit a dictionary."""
         reader = self.like.select(column.index for column in columns)
-        pieces, _ = _at_most(reader, opened, index, PIECE_BYTES)
+        pieces, _ = _at_most(reader, [(opened, index)], PIECE_BYTES)
         file = encoded(pa.Table.from_batches(pieces), reader, self.group, use_dictionary=False)
         compare_rows(reader.decoded(file), iter(pieces))
         source = pa.BufferReader(file)
@@ -193,10 +196,10 @@ def _first_rows(reader: Reader, locations: Sequence[str]) -> Any:
     return pa.Table.from_batches(held, reader.schema).slice(0, SAMPLE_ROWS)
 
 
-def _at_most(reader: Reader, opened: Opened, index: int, max_bytes: int) -> tuple[list[Any], int]:
+def _at_most(reader: Reader, groups: Sequence[tuple[Opened, int]], max_bytes: int) -> tuple[list[Any], int]:
     """All the pieces and their size. An old row group cannot be cut, since its copied pages cannot."""
     held, size = [], 0
-    for piece in reader.read(opened, index):
+    for piece in reader.read_together(groups):
         held.append(piece)
         if (size := size + reader.size_of(piece)) > max_bytes:
             raise NotWorthSplicing
