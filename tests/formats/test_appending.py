@@ -81,6 +81,16 @@ def test_row_groups_whose_dictionaries_repeat_each_other_are_merged(tmp_path, ea
     assert row_groups(output(merge(tmp_path))) == [400]
 
 
+def test_a_column_whose_dictionary_overflowed_is_made_plain(tmp_path, eager):
+    olds = write_files(tmp_path, use_dictionary=["few", "x"], dictionary_pagesize_limit=200, write_batch_size=10)
+
+    file = output(merge(tmp_path))
+
+    assert (rows_of(file), row_groups(file), copied(tmp_path, file)) == (rows_of(*olds), [100] * 4, {"n", "few"})
+    assert not pq.read_metadata(file).row_group(3).column(2).has_dictionary_page
+    require_true_indexes(file)
+
+
 def test_a_flipped_bit_in_an_old_files_pages_is_never_copied(tmp_path, eager):
     olds, rng = write_files(tmp_path, count=2, rows=20), random.Random(0)
     expected, group = rows_of(*olds), pq.read_metadata(olds[1]).row_group(0)

@@ -318,7 +318,8 @@ def test_filters_find_in_copied_pages_what_they_found_before(spark, layout, tmp_
 def test_filters_find_in_appended_row_groups_what_they_found_before(spark, layout, tmp_path):
     columns = "id", "md5(string(id)) AS a", "md5(string(-id)) AS b", "string(id % 5) AS few", "array(id, NULL) AS list"
     rows = spark.range(0, 170_000, 1, 2).selectExpr(*columns, "if(id = 90000, double('NaN'), rand(1)) AS x")
-    rows.write.parquet(str(root := tmp_path / "t"))
+    times = rows.selectExpr("*", "timestamp_micros(id * 1000003 - 90000000000) AS ts")
+    times.write.option("parquet.dictionary.page.size", 300_000).parquet(str(root := tmp_path / "t"))
     filters = "true", "id = 105000", "id BETWEEN 84990 AND 85010", "few = '1' AND a > 'fff'", "x > 2"
     before, olds = selections(spark, root, *filters), {next(chunks(old, "few")) for old in data_files(root)}
 
@@ -327,6 +328,7 @@ def test_filters_find_in_appended_row_groups_what_they_found_before(spark, layou
     (file,) = data_files(root)
     assert (selections(spark, root, *filters), len(before)) == (before, len(filters))
     assert set(chunks(file, "few")) == olds
+    assert not pq.read_metadata(file).row_group(1).column(6).has_dictionary_page
 
 
 def test_a_variant_stays_a_variant(spark, layout, tmp_path):

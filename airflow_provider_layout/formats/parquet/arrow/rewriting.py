@@ -78,7 +78,7 @@ def _unsupported(locations: Sequence[str], unit: str) -> Iterator[Note]:
 
 
 def _merge(group: FileGroup, scratch: Scratch, unit: str) -> tuple[Output, ...]:
-    if not group.sort_by and not group.distribution and (output := append_verified(scratch, group)):
+    if not group.sort_by and not group.distribution and (output := append_verified(scratch, group, unit)):
         return (output,)
     if (reader := Reader(group.locations[0], unit, number=group)).labels.columns:
         with contextlib.suppress(TooManyLabels, Unsupported):  # pyarrow reads no delta encoding into a dictionary.

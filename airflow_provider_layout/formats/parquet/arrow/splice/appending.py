@@ -1,4 +1,4 @@
-"""Merges files whose row groups are large already, by copying those whole under one footer. Nothing is decoded."""
+"""Merges files whose row groups are large already, by copying those whole under one footer."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from airflow_provider_layout.formats.parquet.arrow.splice.checksums import (
     compare_pages,
     sound_pages,
 )
-from airflow_provider_layout.formats.parquet.arrow.splice.selection import NotWorthSplicing
+from airflow_provider_layout.formats.parquet.arrow.splice.selection import NotWorthSplicing, made_plain
 from airflow_provider_layout.formats.parquet.arrow.verification import compare_footers
 from airflow_provider_layout.formats.parquet.thrift import Struct
 from airflow_provider_layout.model.rewriting import FileGroup, Output
@@ -37,7 +37,6 @@ MAX_WASTE = 0.04
 """The share of the bytes that larger row groups might save, by having fewer dictionaries."""
 
 _SEEKING_STORES = ("file:", "hdfs:")  # On an object store, a scan would pay a request for each row group.
-_INDEX_BYTES = 2.25  # Into a dictionary that has filled its page.
 _WIDTHS = {"INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8, "INT96": 12}
 _KNOWN_FIELDS = {fmt.Chunk.FILE_OFFSET, fmt.Chunk.META, *fmt.PAGE_INDEX}
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, pa.ArrowException)
@@ -51,14 +50,14 @@ class _Copied(NamedTuple):
     locations: list[tuple[int, int, int]]
 
 
-def append_verified(scratch: Scratch, group: FileGroup) -> Output | None:
+def append_verified(scratch: Scratch, group: FileGroup, unit: str) -> Output | None:
     """The group's row groups in one new file, in their order. None if they are better merged, or may be damaged."""
     is_large = group.rows and _are_large(group.rows, group.size, len(group.inputs))
     is_alike = len({item.footer.codec for item in group.inputs}) == 1 and not group.bloom_columns
     if not (is_large and is_alike and group.partition.location.startswith(_SEEKING_STORES)):
         return None
     with_rows = (at for at, item in zip(group.locations, group.inputs, strict=True) if item.footer.rows)
-    like, location = Reader(next(with_rows), "us", lossy=True), scratch.new_location()
+    like, location = Reader(next(with_rows), unit), scratch.new_location()
     try:
         template = _shared_footer(like, group)
         with open_output(location) as stream:
@@ -66,7 +65,9 @@ def append_verified(scratch: Scratch, group: FileGroup) -> Output | None:
             for opened, index in like.row_groups(group.locations):
                 written.append(copied := list[_Copied]())
                 with naming(opened.location):
-                    writer.add_row_group(_chunks(opened, index, copied), opened.metadata.row_group(index).num_rows)
+                    writer.add_row_group(
+                        _chunks(like, opened, index, group, copied), opened.metadata.row_group(index).num_rows
+                    )
                 scratch.sync_soon(location, is_whole=False)  # Copying outruns a disk, which therefore starts at once.
             tail = writer.finish()
         scratch.sync_soon(location)
@@ -96,15 +97,20 @@ def _shared_footer(like: Reader, group: FileGroup) -> Struct:
 
 
 def _waste(entry: Struct) -> float:
-    """A large row group would share this dictionary with others, or else have plain values and no indexes."""
+    """A large row group would share this dictionary with others."""
     meta = fmt.value(entry, fmt.Chunk.META)
     if not entry.keys() <= _KNOWN_FIELDS or fmt.Meta.BLOOM_FILTER in meta or fmt.Meta.INDEX_OFFSET in meta:
         raise NotWorthSplicing
-    if fmt.Meta.DICTIONARY_OFFSET not in meta:
+    if fmt.Meta.DICTIONARY_OFFSET not in meta or _has_overflowed(entry):
         return 0
-    if (fmt.DATA_PAGE, fmt.PLAIN) in _page_counts(meta):
-        return _INDEX_BYTES * int(fmt.value(meta, fmt.Meta.VALUES))
     return int(fmt.value(meta, fmt.Meta.DATA_OFFSET) - fmt.value(meta, fmt.Meta.DICTIONARY_OFFSET))
+
+
+def _has_overflowed(entry: Struct) -> bool:
+    """Whether its writer gave its dictionary up. A scan of the pages that use it is slower than of plain ones."""
+    meta = fmt.value(entry, fmt.Chunk.META)
+    is_flat = len(fmt.items(meta, fmt.Meta.PATH)) == 1
+    return is_flat and fmt.Meta.DICTIONARY_OFFSET in meta and (fmt.DATA_PAGE, fmt.PLAIN) in _page_counts(meta)
 
 
 def _page_counts(meta: Struct) -> dict[tuple[int, int], int]:
@@ -113,25 +119,39 @@ def _page_counts(meta: Struct) -> dict[tuple[int, int], int]:
     return {(kind, encoding): count for kind, encoding, count in counts}
 
 
-def _chunks(opened: Opened, index: int, copied: list[_Copied]) -> Iterator[Chunk]:
-    group = opened.metadata.row_group(index)
-    for position, entry in enumerate(fmt.parsed_chunks(fmt.read_tail(opened.source))[index]):
-        old, column = group.column(position), opened.metadata.schema[position]
-        if not 0 < old.total_compressed_size <= ROW_GROUP_BYTES:
-            raise NotWorthSplicing
-        try:
-            chunk = lifted_chunk(entry, partial(read_range, opened.source))
-            pages = sound_pages(chunk.data[0], old, column)
-            if not (pages and _is_described(chunk, pages, group.num_rows, column)):
-                raise NotWorthSplicing
-            if any(page.content_size > PIECE_BYTES for page in pages):
-                raise NotWorthSplicing
-            if pages[0].type == fmt.DICTIONARY_PAGE and _dictionary_size(opened, old, column) != pages[0].content_size:
-                raise NotWorthSplicing
-        except (OSError, *_MALFORMED) as error:  # Decoding tells damage from a fault of the store.
-            raise NotWorthSplicing from error
-        copied.append(_Copied(_description(group, position), pages, chunk.pages))
+def _chunks(like: Reader, opened: Opened, index: int, group: FileGroup, copied: list[_Copied]) -> Iterator[Chunk]:
+    footer = fmt.parsed_footer(fmt.read_tail(opened.source))
+    sources = [(opened, index, position, entry) for position, entry in enumerate(fmt.chunks(footer)[index])]
+    if overflowed := [position for _, _, position, entry in sources if _has_overflowed(entry)]:
+        orders = fmt.items(footer, fmt.File.COLUMN_ORDERS) if fmt.File.COLUMN_ORDERS in footer else None
+        if not orders or any(orders[position] != fmt.TYPE_DEFINED_ORDER for position in overflowed):
+            raise NotWorthSplicing  # pyarrow's bounds would not be in that order.
+        plain = made_plain(like.select(overflowed), opened, index, group)
+        (entries,) = fmt.chunks(fmt.read_footer(fmt.read_tail(plain.source)))
+        for own, (position, entry) in enumerate(zip(overflowed, entries, strict=True)):
+            sources[position] = plain, 0, own, entry
+    for source in sources:
+        chunk, expected = _checked(*source)
+        copied.append(expected)
         yield chunk
+
+
+def _checked(opened: Opened, index: int, position: int, entry: Struct) -> tuple[Chunk, _Copied]:
+    group, column = opened.metadata.row_group(index), opened.metadata.schema[position]
+    if not 0 < (old := group.column(position)).total_compressed_size <= ROW_GROUP_BYTES:
+        raise NotWorthSplicing
+    try:
+        chunk = lifted_chunk(entry, partial(read_range, opened.source))
+        pages = sound_pages(chunk.data[0], old, column)
+        if not (pages and _is_described(chunk, pages, group.num_rows, column)):
+            raise NotWorthSplicing
+        if any(page.content_size > PIECE_BYTES for page in pages):
+            raise NotWorthSplicing
+        if pages[0].type == fmt.DICTIONARY_PAGE and _dictionary_size(opened, old, column) != pages[0].content_size:
+            raise NotWorthSplicing
+    except (OSError, *_MALFORMED) as error:  # Decoding tells damage from a fault of the store.
+        raise NotWorthSplicing from error
+    return chunk, _Copied(_description(group, position), pages, chunk.pages)
 
 
 def _is_described(chunk: Chunk, pages: Sequence[Page], rows: int, column: Any) -> bool:
@@ -188,8 +208,10 @@ def _verify(location: str, tail: bytes, like: Reader, group: FileGroup, written:
                 compare_pages(opened.source, start, old.pages, chunk.path_in_schema)
             rows += new.num_rows
             if not index:  # Equal bytes mean equal values only to a reader that takes the pages as they were meant.
-                first = [next(like.read(*each)) for each in itertools.islice(like.row_groups(group.locations), 1)]
-                compare_rows(itertools.islice(like.read(opened, index), 1), iter(first))
+                first = next(piece for each in like.row_groups(group.locations) for piece in like.read(*each))
+                again = next(like.read(opened, index))
+                count = min(first.num_rows, again.num_rows)
+                compare_rows(iter([again[:count]]), iter([first[:count]]))
     except Unsupported as error:  # Decoding names the old file that is at fault.
         raise NotWorthSplicing from error
     except (OSError, pa.ArrowException) as error:

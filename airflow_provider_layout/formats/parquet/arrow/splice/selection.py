@@ -167,12 +167,7 @@ class Splice:
 
     def _recoded(self, opened: Opened, index: int, columns: list[Column]) -> dict[Column, Run]:
         """Plain pages for the odd file that has others, such as a last one whose few rows fit a dictionary."""
-        reader = self.like.select(column.index for column in columns)
-        pieces, _ = _at_most(reader, [(opened, index)], PIECE_BYTES)
-        file = encoded(pa.Table.from_batches(pieces), reader, self.group, use_dictionary=False)
-        compare_rows(reader.decoded(file), iter(pieces))
-        source = pa.BufferReader(file)
-        metadata = open_parquet(source).metadata
+        _, source, _, metadata = made_plain(self.like.select(c.index for c in columns), opened, index, self.group)
         new, runs = RowGroup(source, metadata, 0, self.codec), {}
         for position, column in enumerate(columns):
             run = new.take(Column(position, schema := metadata.schema[position], column.path))
@@ -180,6 +175,15 @@ class Splice:
                 raise NotWorthSplicing
             runs[column] = run
         return runs
+
+
+def made_plain(reader: Reader, opened: Opened, index: int, group: FileGroup) -> Opened:
+    """A verified file in memory, with the reader's columns of one row group and no dictionary."""
+    pieces, _ = _at_most(reader, [(opened, index)], PIECE_BYTES)
+    data = encoded(pa.Table.from_batches(pieces), reader, group, use_dictionary=False)
+    compare_rows(reader.decoded(data), iter(pieces))
+    file = open_parquet(source := pa.BufferReader(data))
+    return Opened(opened.location, source, file, file.metadata)
 
 
 def _levels(column: Any) -> tuple[int, int]:
