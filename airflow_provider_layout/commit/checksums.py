@@ -14,7 +14,7 @@ from airflow_provider_layout.stores import Store
 
 _RECORD = "checksums"
 _FILES_PER_RECORD = 10_000
-_LARGE_BYTES = 2**20
+_LARGE_BYTES = 2**18
 """Files of this size are worth reading side by side on a local disk too."""
 _THREADS = 4
 

@@ -211,6 +211,7 @@ class Preparation:
         ]
         expected = {at: files.bucket_id(file.name) or 0 for _, outputs in made for at, file in outputs.items()}
         misplaced = target.runner.misplaced(target.table, self._after, expected, are_new=True)
+        checksums = dict(zip(expected, checksums_of(target.store, list(expected), are_large=True), strict=True))
         sound = [
             StagedGroup(
                 directory=group.partition.location,
@@ -218,7 +219,7 @@ class Preparation:
                 origin=places[group.partition.location].directory,
                 outputs=tuple(outputs.values()),
                 needs_spark=group.needs_spark,
-                checksums=checksums_of(target.store, list(outputs)),
+                checksums=tuple(checksums[at] for at in outputs),
             )
             for group, outputs in made
             if misplaced.isdisjoint(outputs)
