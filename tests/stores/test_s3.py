@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 
 from airflow_provider_layout.stores import aws
-from airflow_provider_layout.stores.s3 import S3Store, bucket, copying
+from airflow_provider_layout.stores.s3 import S3Store, bucket, copying, uploads
 from airflow_provider_layout.stores.s3.errors import error_for
 from tests.stores.contract import contents, fill, listed
 from tests.stores.memory_s3 import MemoryClient
@@ -74,6 +74,18 @@ def test_a_copy_in_parts_that_fails_leaves_its_source_and_no_upload(store, clien
         store.move(f"{ROOT}/old/a", f"{ROOT}/b")
 
     assert (contents(store, ROOT), client.uploads) == ({"old/a": b"0123456789"}, {})
+
+
+def test_uploads_are_aborted_under_another_scheme_and_among_foreign_objects(store, client, monkeypatch):
+    monkeypatch.setattr(uploads, "MIN_BYTES", 1)
+    store.prepare_moves(list(store.files(f"{ROOT}/old").values()), f"{ROOT}/old", f"{ROOT}/new")
+    for name in ("", "notes", "0" * 32):
+        client.put(f"t/old.uploads/{name}", b"", only_if_new=False)
+    assert client.uploads
+
+    S3Store("s3a://lake", lambda _: client).cancel_moves("s3a://lake/t/old")
+
+    assert client.uploads == {}
 
 
 def test_a_missing_bucket_is_not_taken_for_a_missing_file():

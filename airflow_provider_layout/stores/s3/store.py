@@ -42,7 +42,7 @@ class S3Store(Store):
         """The targets of the copies that were made ahead, each with its source's ETag."""
         self._heads: dict[tuple[str, File], Head] = {}
         """What came with the files that were last fetched, and spares each one's copy a request."""
-        self._uploads = uploads.Uploads(self._key)
+        self._uploads = uploads.Uploads(lambda location: self._key(self.respelled(location)))
         self._lock = threading.Lock()
 
     def canonical(self, location: str) -> str:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 import logging
+import re
 import uuid
 from collections.abc import Callable
 
@@ -22,11 +23,12 @@ log = logging.getLogger(__name__)
 
 MIN_BYTES = 8 * 2**20
 """A smaller file is copied about as fast as an upload is completed."""
+_RECORD_NAME = re.compile("[0-9a-f]{32}")
 
 
 class Uploads:
     def __init__(self, locate: Callable[[str], tuple[Bucket, str]]) -> None:
-        """`locate` gives a location's bucket and key."""
+        """`locate` gives a location's bucket and key, in whichever scheme a run has spelled it."""
         self._locate = locate
         self._ready: dict[tuple[str, File], Upload] = {}
         self._may_abort: dict[Bucket, bool] = {}
@@ -62,13 +64,14 @@ class Uploads:
         return True
 
     def abort_all(self, source: str) -> None:
-        """Those that any run has started from a directory."""
+        """Those that any run has started from a directory. What others have put among the records is ignored."""
         keeper, records = self._records(source)
-        keys = [entry.name for entry in keeper.list(records).objects]
+        keys = [e.name for e in keeper.list(records).objects if _RECORD_NAME.fullmatch(e.name.removeprefix(records))]
         for key in keys:
-            record = json.loads(keeper.get(key, None))
-            bucket, target = self._locate(record["location"])
-            abort(bucket.client, target, record["upload"])
+            if record := _parsed(keeper.get(key, None)):
+                location, upload = record
+                bucket, target = self._locate(location)
+                abort(bucket.client, target, upload)
         keeper.delete(dict.fromkeys(keys))
 
     def _records(self, source: str) -> tuple[Bucket, str]:
@@ -84,3 +87,12 @@ class Uploads:
             except OSError:
                 self._may_abort[bucket] = False
         return self._may_abort[bucket]
+
+
+def _parsed(content: bytes) -> tuple[str, str] | None:
+    """A record's location and upload. An object is written whole, so what does not parse was never a record."""
+    try:
+        record = json.loads(content)
+        return str(record["location"]), str(record["upload"])
+    except (ValueError, LookupError, TypeError):
+        return None
