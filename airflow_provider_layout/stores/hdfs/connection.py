@@ -64,7 +64,13 @@ class _Caller(threading.Thread):
 
     since: float | None = None
     """When the call that is under way began."""
-    is_given_up = False
+    is_overdue = False
+    parent: threading.Thread | None = None
+    """The thread that it works for."""
+
+    @property
+    def is_given_up(self) -> bool:
+        return self.is_overdue or (isinstance(self.parent, _Caller) and self.parent.is_given_up)
 
 
 class Connection:
@@ -72,13 +78,13 @@ class Connection:
         self.root = access.root
         self.settings = {name: str(value) for name, value in access.options}
         self._seconds = seconds(self.settings.get("ipc.client.rpc-timeout.ms"), _TIMEOUT_SECONDS)
-        self._overdue: threading.Thread | None = None
+        self._overdue: list[_Caller] = []
         self._has_answered = False
         self.client = self._call(partial(Client, self.settings[URL], self.settings))  # It connects when it is asked.
 
     @property
     def is_stuck(self) -> bool:
-        return self._overdue is not None and self._overdue.is_alive()
+        return any(caller.is_alive() for caller in self._overdue)
 
     def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         result = self._call(partial(function, *args, **kwargs))
@@ -96,9 +102,10 @@ class Connection:
             finally:
                 ending.set()
 
+        watch = partial(self._watch, parent=threading.current_thread())
         with ThreadPoolExecutor(threads) as pool:
             try:
-                tuple(pool.map(self._watch, [drain] * min(threads, len(items))))
+                tuple(pool.map(watch, [drain] * min(threads, len(items))))
             finally:
                 ending.set()
         return tuple(results[index] for index in range(len(items)))
@@ -116,10 +123,11 @@ class Connection:
         finally:
             caller.since = None
 
-    def _watch(self, work: Callable[[], T]) -> T:
+    def _watch(self, work: Callable[[], T], parent: threading.Thread | None = None) -> T:
         """Wait for work in a thread of its own, unless one of its calls takes too long."""
         outcome: Future[T] = Future()
         caller = _Caller(target=settle, args=[outcome, work], name="layout-hdfs", daemon=True)
+        caller.parent = parent
         caller.start()
         waited = 0.0
         while waited < self._seconds:
@@ -127,7 +135,8 @@ class Connection:
             if outcome.done():
                 return outcome.result()
             waited = time.monotonic() - since if (since := caller.since) else 0.0
-        caller.is_given_up, self._overdue = True, caller
+        caller.is_overdue = True
+        self._overdue.append(caller)
         raise self._silence()
 
     def _silence(self) -> OSError:
