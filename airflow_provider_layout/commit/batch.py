@@ -238,9 +238,8 @@ class Batch:
         settle_each(leaving, lambda swap: self._finish(swap, swap.number in in_use))
         try:
             sync_moves_out(self._store, leaving)
-        except OSError as error:
-            cause = describe(error)
-            settle_each(committed(leaving), lambda swap: self._reverse(swap, Outcome(swap.number, State.FAILED, cause)))
+        except OSError:
+            settle_each(committed(leaving), lambda swap: self._sync_alone(swap, outcomes[swap.number]))
         # A writer registers its partition after it has written the files, so it may show only now.
         in_use = self._edits.in_use(removed())
         settle_each(removed(), lambda swap: self._conclude_removal(swap, swap.number in in_use))
@@ -279,6 +278,13 @@ class Batch:
         except OSError as error:
             reversal = Outcome(swap.number, State.FAILED, describe(error))
         return self._reverse(swap, reversal)
+
+    def _sync_alone(self, swap: Swap, outcome: Outcome) -> Outcome:
+        try:
+            sync_moves_out(self._store, [swap])
+        except OSError as error:
+            return self._reverse(swap, Outcome(swap.number, State.FAILED, describe(error)))
+        return outcome
 
     def _confirm_drop(self, swap: Swap) -> Outcome:
         """A writer that came just before the edit found its partition registered, and will not add it again."""

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from airflow_provider_layout import LayoutError
 from tests.commit.days import Days
 from tests.support import fail
 
@@ -39,11 +40,22 @@ def test_each_step_of_a_batch_is_synced_before_the_next(days):
     ]
 
 
-def test_a_sync_that_fails_before_the_result_leaves_the_old_files(days):
+def test_a_sync_that_fails_before_the_decision_leaves_the_old_files_and_after_it_is_tried_again(days):
     steps = days.steps()
     result = next(number for number, step in steps.items() if ".result." in step)
     syncs = [number for number, step in steps.items() if step.startswith("sync") and number < result]
-    assert len(syncs) == 4
-    for number in syncs:
+    for number, files in zip(syncs, [4, 4, 2, 2], strict=True):
         days.disturbed(number, fail)
-        assert (days.fenced(), days.wrong(), len(days.files(days.root))) == ([], [], 4), steps[number]
+        assert (days.fenced(), days.wrong(), len(days.files(days.root))) == ([], [], files), steps[number]
+
+
+@pytest.mark.parametrize(("failing", "files"), [("day=1", [1, 2]), (r"day=\d", [2, 2])])
+def test_only_a_swap_whose_backup_cannot_be_synced_is_reversed(days, failing, files):
+    def step(text):
+        if re.match(rf"sync .*/backup/\S*{failing}( |$)", text):
+            fail()
+
+    with days.stepping(step), pytest.raises(LayoutError):
+        days.run("compact")
+
+    assert (days.fenced(), days.wrong(), [len(days.files(at)) for at in days.expected]) == ([], [], files)
