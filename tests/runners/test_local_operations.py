@@ -1,5 +1,7 @@
 """Whole operations on the local runner, with Spark's own reading as the judge."""
 
+import math
+
 import pytest
 
 from airflow_provider_layout import Layout, LayoutError
@@ -11,6 +13,7 @@ from airflow_provider_layout.model.rewriting import NotRewritten
 from airflow_provider_layout.runners.local.pool import Pool
 from airflow_provider_layout.runners.local.runner import LocalRunner
 from airflow_provider_layout.runners.spark.executors import Executors
+from airflow_provider_layout.tables.plain.buckets import caches, survey
 from airflow_provider_layout.tables.plain.verification import Verifier
 from tests.commit.test_damage import backed_up, overwrite, records
 from tests.operations.test_rebucket import assert_in_buckets
@@ -51,19 +54,27 @@ def test_rows_that_were_routed_wrongly_fail_the_confirmation(spark, layout, name
     assert snapshot(root) == files
 
 
-def test_a_restore_that_looks_ahead_for_what_needs_spark_verifies_its_backup_once(
-    spark, layout, name, locally, monkeypatch
+@pytest.mark.parametrize("wait", [None, "writer", "caches"])
+def test_a_restore_that_looks_ahead_for_what_needs_spark_verifies_its_backup_again_only_after_a_wait(
+    spark, layout, name, locally, monkeypatch, wait
 ):
     root = make_table(spark, name, partitions=0, files=2, rows=10, clause="CLUSTERED BY (id) INTO 1 BUCKETS")
     old, change = data_files(root), layout.rebucket(name, num_buckets=2).change_id
     is_same, verified = Verifier._is_same, []
     monkeypatch.setattr(Verifier, "_is_same", lambda self, item: verified.append(item.file.name) or is_same(self, item))
     monkeypatch.setattr(SparkEngine, "is_limited", True)
+    if wait == "writer":
+        look, writers = survey._survey_if_quiet, ["_temporary"]
+        monkeypatch.setattr(survey, "_survey_if_quiet", lambda *given: writers.pop() if writers else look(*given))
+        monkeypatch.setattr(survey, "_POLL_SECONDS", 0)
+    if wait == "caches":
+        monkeypatch.setattr(caches, "lapses_at", lambda *_: math.inf)
+        monkeypatch.setattr(caches, "wait_if_short", lambda _: None)
 
-    layout.restore(name, change)
+    Layout(spark, lease_wait="1m").restore(name, change)
 
     assert data_files(root) == old
-    assert sorted(verified) == sorted(file.name for file in old)
+    assert sorted(verified) == sorted(file.name for file in old * (2 if wait else 1))
 
 
 def test_sparks_runner_gives_its_jvms_a_split_whose_keys_pyarrow_finds_it_cannot_hash(spark, layout, name):

@@ -52,7 +52,10 @@ def survey(target: PlainTable, partitions: Sequence[Partition], choose: Choice |
 
 
 def survey_when_quiet(
-    transaction: PlainTransaction, failure: Callable[[str], Exception], choose: Choice | None = None
+    transaction: PlainTransaction,
+    failure: Callable[[str], Exception],
+    choose: Choice | None = None,
+    on_wait: Callable[[], None] = lambda: None,
 ) -> Survey:
     """A survey that no job under way will add to. After `lease_wait`, it raises what `failure` makes of the cause."""
     deadline, announced = time.monotonic() + transaction.target.context.settings.lease_wait.total_seconds(), False
@@ -62,6 +65,7 @@ def survey_when_quiet(
         if not announced:
             log.info("Waiting for the job that writes to %s", found)
             announced = True
+            on_wait()
         time.sleep(_POLL_SECONDS)
     return found
 

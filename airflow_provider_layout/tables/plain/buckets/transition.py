@@ -68,7 +68,7 @@ class BucketChange:
         self._survey: Survey | None = None
         """The last pass's."""
         self._verified = Spool[Swap]()
-        """Inverses whose files this attempt has found sound."""
+        """Inverses whose files this attempt has found sound since it last waited."""
         self.transition = transition
         self.inverses: Iterable[Swap] = ()
         """For a restore, the swaps that bring old files back."""
@@ -156,7 +156,9 @@ class BucketChange:
             change.write(ALTERED, Mark())
             if change.has(CACHED):
                 change.write(REMOVED, SpecRemoved(time.time()))
-            transaction.waiting_until = caches.wait_if_short(caches.lapses_at(change, self._ttl))
+            if (lapses_at := caches.lapses_at(change, self._ttl)) > time.time():
+                self._forget_verified()
+            transaction.waiting_until = caches.wait_if_short(lapses_at)
             if transaction.waiting_until:
                 return
             if transition.undoes:
@@ -174,7 +176,7 @@ class BucketChange:
     def _remove_spec(self) -> Change:
         transaction, cached = self._transaction, self._cached_spec()
         if not self._survey or has_writer(transaction, self._survey):
-            survey_when_quiet(transaction, self._failure, self._require_settled)
+            survey_when_quiet(transaction, self._failure, self._require_settled, self._forget_verified)
         change = transaction.begin()
         change.write(TRANSITION, self.transition)
         for earlier in transaction.pending:  # It is being undone, and what was cached before it may not have lapsed.
@@ -236,6 +238,9 @@ class BucketChange:
             for inverse in plan.swaps:
                 inverses.add(inverse.directory, [inverse])
         return inverses
+
+    def _forget_verified(self) -> None:
+        self._verified = Spool[Swap]()
 
     def _commit(self, swaps: Iterable[Swap], problems: Sequence[Note] = ()) -> Notes:
         """Commit all that can be, and only then fail for the rest."""
