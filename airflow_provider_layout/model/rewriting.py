@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from airflow_provider_layout.model.key_types import unhashable
 from airflow_provider_layout.model.reports import Note
@@ -173,6 +173,10 @@ class FileGroup:
             return self.distribution.needs_spark
         return next((item.footer.needs_spark for item in self.inputs if item.footer.needs_spark), None)
 
+    def needing_spark(self, reason: str) -> FileGroup:
+        inputs = (replace(item, footer=replace(item.footer, needs_spark=reason)) for item in self.inputs)
+        return replace(self, inputs=tuple(inputs))
+
 
 @dataclass(frozen=True)
 class ArrowAccess:
@@ -197,6 +201,8 @@ class Rewritten:
     """A group's new files, staged and verified."""
 
     outputs: tuple[Output, ...]
+    needs_spark: str | None = None
+    """Why Spark wrote them, if only the rows showed that it had to."""
 
 
 UNDECODABLE = "cannot decode it"

@@ -274,10 +274,7 @@ def test_what_is_beyond_pyarrow_goes_to_the_java_with_the_reason(spark, layout, 
 
         assert report.files_after == 1
         assert before is None or by_spark(spark, root) == before
-        # Only its rows show the last, by which time the report has been drawn up.
-        assert cause == "1970" or [(each.path, cause in each.reason.lower()) for each in report.rewrites] == [
-            ("spark", True)
-        ]
+        assert [(each.path, cause in each.reason.lower()) for each in report.rewrites] == [("spark", True)]
 
 
 @pytest.mark.core

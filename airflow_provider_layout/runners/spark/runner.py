@@ -18,7 +18,7 @@ from airflow_provider_layout.formats.spark.buckets import bucket_of
 from airflow_provider_layout.formats.spark.reading import STRICT_READING
 from airflow_provider_layout.formats.spark_registry import SPARK_FORMATS
 from airflow_provider_layout.model.errors import NeedsSpark, describe
-from airflow_provider_layout.model.rewriting import FileGroup, Footer, RewriteResult
+from airflow_provider_layout.model.rewriting import FileGroup, Footer, NotRewritten, RewriteResult, Rewritten
 from airflow_provider_layout.model.table import BucketSpec, Table
 from airflow_provider_layout.runners.access import arrow_accesses
 from airflow_provider_layout.runners.base import Runner
@@ -85,7 +85,10 @@ class SparkRunner(Runner):
             results = rewrite_in_shares(alike, self.parallelism, partial(self._executors.rewrite, scratch=scratch))
             left = [i for i, result in enumerate(results) if spark_may_do(alike[i], result)]
             for index, result in zip(left, in_jvm.rewrite([alike[i] for i in left], scratch), strict=True):
-                results[index] = result
+                if isinstance(result, Rewritten) and isinstance(refusal := results[index], NotRewritten):
+                    results[index] = dataclasses.replace(result, needs_spark=refusal.reason)
+                else:
+                    results[index] = result
             return results
 
         return rewrite_alike(groups, lambda group: (group.format, bool(group.needs_spark)), rewrite)

@@ -111,7 +111,8 @@ def rewrite_each(
         for group, result in zip(tried, results, strict=True):
             left[group.partition.location] -= 1
             if isinstance(result, Rewritten):
-                done[group.partition.location].append((group, result))
+                reported = group.needing_spark(result.needs_spark) if result.needs_spark else group
+                done[group.partition.location].append((reported, result))
             else:
                 again, said = _after_failure(target, group, result)
                 left[group.partition.location] += len(again)
