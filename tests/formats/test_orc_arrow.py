@@ -16,12 +16,12 @@ from pyspark.sql import functions as F
 
 from airflow_provider_layout import Layout, LayoutError
 from airflow_provider_layout.formats.arrow import verification
-from airflow_provider_layout.formats.orc.arrow import decoding, encoding, rewriting, statistics, writing
-from airflow_provider_layout.formats.orc.arrow.fields import Range, Statistics
+from airflow_provider_layout.formats.orc.arrow import decoding, encoding, keys, rewriting, statistics, writing
+from airflow_provider_layout.formats.orc.arrow.fields import Range, RowIndex, Statistics, Stream
 from airflow_provider_layout.formats.orc.arrow.protobuf import Message, encoded, zigzag
 from airflow_provider_layout.formats.orc.footers import kind_of
 from airflow_provider_layout.formats.orc.spark.jobs import OrcJobs
-from airflow_provider_layout.model.errors import Refused
+from airflow_provider_layout.model.errors import NeedsSpark, Refused
 from airflow_provider_layout.spark.jvm import Jvm
 from tests.formats import generated
 from tests.formats.test_orc import LOS_ANGELES, jvm_in, session_has, write_by_spark
@@ -190,6 +190,7 @@ def times(*values, unit="ns"):
         (pa.table({"n": [Decimal("1.0")]}), {"bloom_filter_columns": [1]}, None, "bloom filter of a decimal"),
         (pa.table({"x": [0.0]}), {}, "x", "would not sort x"),
         (pa.table({"_col0": [1]}), {}, "_col0", "by their position"),
+        (pa.table({"__filename": [[1, None]]}), {}, None, "column name __filename"),
     ],
 )
 def test_what_pyarrow_would_change_is_left_to_spark(tmp_path, rows, options, cluster_by, reason):
@@ -219,6 +220,66 @@ def test_decimals_with_more_digits_than_their_type_are_left_to_spark(tmp_path):
         compact(root)
 
 
+def tail_of(file):
+    return decoding.Tail(pa.BufferReader(file.read_bytes()))
+
+
+@pytest.mark.parametrize("version", ["0.11", "0.12"])
+def test_surplus_digits_that_no_statistics_show_are_left_to_spark(tmp_path, version):
+    rows = pa.table({"n": pa.array([Decimal(1), Decimal("2.005"), None, Decimal("3.995"), 9], pa.decimal128(20, 3))})
+    assert compact(write(tmp_path / "sound", rows, rows, file_version=version)).files_after == 1
+    last = data_files(root := write(tmp_path / "t", rows, rows, file_version=version))[-1]
+    for file in data_files(root):
+        file.write_bytes(file.read_bytes().replace(b"\x28\x14\x30\x03", b"\x28\x14\x30\x02"))  # To decimal(20,2).
+
+    with pytest.raises(Refused, match="more digits"):
+        compact(root)
+    with pytest.raises(NeedsSpark, match="more digits"):
+        keys.count_buckets([f"file:{last}"], [("n", "decimal(20,2)")], 2)
+
+
+@pytest.mark.parametrize(
+    "strings",
+    [
+        ["a", "z" * 2000],
+        ["a" + "é" * 600] * 2,
+        ["a\0c", "a\0a", "a\0z", "a\0d"],
+        ["b" + "\U0010ffff" * 300, "a" * 1025],
+    ],
+    ids=["long", "cut in a character", "zero bytes", "greatest character"],
+)
+def test_every_row_group_has_a_range_since_old_readers_skip_one_with_none(tmp_path, strings):
+    others = {"d": math.nan, "n": Decimal("9" * 38), "t": dt.datetime(1900, 1, 1)}
+    rows = pa.table({"s": strings} | {name: [value] * len(strings) for name, value in others.items()})
+    compact(root := write(tmp_path / "t", rows, rows))
+
+    tail = tail_of(*data_files(root))
+    indexes = {s.integer(Stream.COLUMN): (at, s) for at, s in tail.streams(tail.stripes[0]) if s.last(Stream.KIND) == 6}
+    of_row_group = [tail.row_index(*indexes[number])[0].last(RowIndex.STATISTICS) for number in range(5)]
+    values = [string.encode() for string in strings]
+    for columns in (of_row_group, *tail.stripe_statistics(), tail.statistics):
+        _, text, double, number, time = map(Message, columns)
+        least, most, total = map(text.message(Statistics.STRING).last, (Range.MINIMUM, Range.MAXIMUM, Range.SUM))
+        assert least.decode() <= min(strings) <= max(strings) <= most.decode()
+        assert (max(len(least), len(most)) <= 1025, total) == (True, zigzag(2 * sum(map(len, values))))
+        ranges = (
+            double.message(Statistics.DOUBLE),
+            number.message(Statistics.DECIMAL),
+            time.message(Statistics.TIMESTAMP),
+        )
+        assert min(map(len, ranges)) >= 2
+
+
+def test_a_null_in_a_list_does_not_hide_the_size_of_the_strings(tmp_path, monkeypatch):
+    monkeypatch.setattr(decoding, "WHOLE_BYTES", 10**6)
+    rows = pa.table({"s": ["x" * 10**5] * 20, "l": [[1, None]] * 20})
+    (file,) = data_files(write(tmp_path / "t", rows, compression="zstd"))
+
+    (stripe,) = decoding.stripes_of("", tail_of(file))
+
+    assert (stripe.batch_rows, stripe.size >= 2 * 10**6) == (1, True)
+
+
 ROWS = pa.table({"id": range(500), "text": [f"row {n}" for n in range(500)]})
 
 
@@ -234,6 +295,37 @@ def test_a_damaged_input_is_named_and_not_merged(tmp_path, monkeypatch, is_copie
         compact(root)
 
     assert snapshot(root) == files
+
+
+@pytest.mark.parametrize("kind", [6, 8], ids=["row index", "bloom filter"])
+def test_a_stripe_with_a_damaged_index_is_not_copied(tmp_path, monkeypatch, kind):
+    copy_from(monkeypatch, 1)
+    victim, sound = data_files(root := write(tmp_path / "t", ROWS, ROWS[1:], bloom_filter_columns=[1]))
+    tail, data, other = tail_of(victim), bytearray(victim.read_bytes()), tail_of(sound)
+    at, stream = next(each for each in tail.streams(tail.stripes[0]) if (each[1][1], each[1][2]) == ([kind], [1]))
+    data[at : at + stream.integer(Stream.LENGTH)] = b"\xff" * stream.integer(Stream.LENGTH)
+    victim.write_bytes(data)
+
+    compact(root)
+
+    (new,) = data_files(root)
+    assert data[3 : tail.stripes[0].index_length] not in new.read_bytes()
+    assert other.read(3, other.stripes[0].length) in new.read_bytes()
+    assert pyarrow.orc.read_table(new).equals(pa.concat_tables([ROWS[1:], ROWS]))
+
+
+def test_an_old_pyarrow_reads_keys_in_another_process(tmp_path, monkeypatch):
+    (file,) = data_files(write(tmp_path / "t", ROWS.append_column("other", ROWS["id"]), compression="zlib"))
+    arguments = [f"file:{file}"], [("text", "string"), ("id", "bigint")], 4
+    expected = keys.count_buckets(*arguments)
+    monkeypatch.setattr(decoding, "IS_OLD_PYARROW", True)
+    monkeypatch.setattr(pyarrow.orc, "ORCFile", None)
+
+    assert (keys.count_buckets(*arguments), sum(expected[0].values())) == (expected, 500)
+    data = file.read_bytes()
+    file.write_bytes(data[:200] + b"\xff" * 200 + data[400:])
+    with pytest.raises(NeedsSpark, match="cannot read the keys"):
+        keys.count_buckets(*arguments)
 
 
 def after_writing(change):

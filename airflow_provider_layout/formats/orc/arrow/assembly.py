@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import io
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+import pyarrow as pa
 
 from airflow_provider_layout.formats.orc.arrow import fields
 from airflow_provider_layout.formats.orc.arrow.compression import BLOCK_BYTES, CODECS, compressed
@@ -51,3 +54,12 @@ class Assembly:
         end = encoded({**script, **lengths})
         self._stream.write(tail := metadata + body + end + bytes([len(end)]))
         return tail
+
+
+def in_memory(stripes: Iterable[tuple[Stripe, Sequence[Any], int]], types: Sequence[bytes], codec: str) -> Any:
+    """A file for pyarrow to decode. Each stripe is as `Assembly.add` takes it."""
+    assembly = Assembly(stream := io.BytesIO(), codec)
+    for stripe in stripes:
+        assembly.add(*stripe)
+    assembly.finish({fields.Footer.TYPES: list(types)}, {fields.PostScript.VERSION: [0, 12]})
+    return pa.py_buffer(stream.getbuffer())

@@ -5,18 +5,16 @@ pyarrow is never shown a file's own footer. It reads the stripes of many files a
 
 from __future__ import annotations
 
-import io
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
 from airflow_provider_layout.formats.arrow.filesystems import PYARROW, open_input, read_ahead
 from airflow_provider_layout.formats.arrow.sizes import Sizer, join
-from airflow_provider_layout.formats.orc.arrow import fields, reader
-from airflow_provider_layout.formats.orc.arrow.assembly import Assembly
+from airflow_provider_layout.formats.orc.arrow import reader
+from airflow_provider_layout.formats.orc.arrow.assembly import in_memory
 from airflow_provider_layout.formats.orc.arrow.columns import Columns
-from airflow_provider_layout.formats.orc.arrow.sizes import decoded_bytes, largest_row_group
+from airflow_provider_layout.formats.orc.arrow.scales import Scales
+from airflow_provider_layout.formats.orc.arrow.sizes import Size, decoded_bytes, largest_row_group
 from airflow_provider_layout.formats.orc.arrow.tail import MALFORMED, Stripe, Tail
 from airflow_provider_layout.formats.orc.arrow.timestamps import FAR_YEARS, require_near
 from airflow_provider_layout.model.errors import NeedsSpark, describe
@@ -50,6 +48,10 @@ class Stored(NamedTuple):
     """About what it decodes to."""
     batch_rows: int | None
     """None if it can be decoded at once."""
+    statistics: Sequence[bytes]
+
+    def read(self, offset: int, length: int) -> bytes:
+        return self.data[offset : offset + length]
 
 
 def opened(locations: Sequence[str]) -> Iterator[tuple[str, Tail]]:
@@ -61,27 +63,31 @@ def opened(locations: Sequence[str]) -> Iterator[tuple[str, Tail]]:
 
 def stripes_of(location: str, tail: Tail) -> Iterator[Stored]:
     try:
-        statistics = tail.stripe_statistics() if len(tail.stripes) > 1 else [tail.statistics]
-        for stripe, own in zip(tail.stripes, statistics, strict=False):
+        for stripe, own in tail.described_stripes():
             if stripe.length > MAX_STRIPE_BYTES:
                 raise NeedsSpark(TOO_LARGE)
             size = decoded_bytes(tail.columns, own, stripe.rows)
-            batch_rows = None if size is not None and size <= WHOLE_BYTES else _batch_rows(tail, stripe, size)
+            batch_rows = _batch_rows(tail, stripe, size)
             data = tail.read(stripe.offset, stripe.length)
-            yield Stored(location, tail, stripe, data, max(size or 0, len(data)), batch_rows)
+            yield Stored(location, tail, stripe, data, max(size.known, len(data)), batch_rows, own)
     except MALFORMED as error:
         raise Undecodable(location, error) from error
 
 
 def pieces_of(locations: Sequence[str], schema: Any) -> Iterator[Any]:
     """The files' rows, as record batches."""
-    return decoded((stored for file in opened(locations) for stored in stripes_of(*file)), schema)
+    stripes = (stored for file in opened(locations) for stored in stripes_of(*file))
+    return _joined((piece for run in _runs(stripes) for piece in _uncut(run)), schema)
 
 
 def decoded(stripes: Iterable[Stored], schema: Any) -> Iterator[Any]:
-    size_of = Sizer(schema.types)
-    pieces = (piece for run in _runs(stripes) for piece in _blamed(run, seconds=False))
-    return join((part for piece in pieces for part in size_of.halved(piece, _PIECE_BYTES)), schema)
+    """Those of stripes that pyarrow wrote."""
+    return _joined((piece for run in _runs(stripes) for piece in _blamed(run, seconds=False)), schema)
+
+
+def batches_of(file: Any, rows: int | None) -> Iterator[Any]:
+    """Those of a file in memory, whose damage does not end this process."""
+    return reader.batches_apart(file, rows) if IS_OLD_PYARROW else reader.batches(file, rows)
 
 
 def require_sound(stored: Stored) -> None:
@@ -95,7 +101,7 @@ def require_sound(stored: Stored) -> None:
 
 
 def schema_of(columns: Columns) -> Any:
-    return reader.schema(_file([], columns.neutral, "NONE"))
+    return reader.schema(in_memory([], columns.neutral, "NONE"))
 
 
 def _open(location: str) -> tuple[Any, Tail]:
@@ -107,13 +113,30 @@ def _open(location: str) -> tuple[Any, Tail]:
         raise Undecodable(location, error) from error
 
 
-def _batch_rows(tail: Tail, stripe: Stripe, size: int | None) -> int:
-    if size is None:
-        return _UNMEASURED_BATCH_ROWS
+def _batch_rows(tail: Tail, stripe: Stripe, size: Size) -> int | None:
+    if size.known <= WHOLE_BYTES:
+        return None if size.is_all else _UNMEASURED_BATCH_ROWS
     if (largest := largest_row_group(tail, stripe)) is None:
-        return max(1, min(_UNMEASURED_BATCH_ROWS, _BATCH_BYTES * stripe.rows // size))
-    # A few rows may hold nearly all of a row group's bytes.
-    return 1 if largest > WHOLE_BYTES else max(1, min(_MAX_BATCH_ROWS, _BATCH_BYTES * tail.stride // largest))
+        return max(1, min(_UNMEASURED_BATCH_ROWS, _BATCH_BYTES * stripe.rows // size.known))
+    if largest.known > WHOLE_BYTES:  # A few rows may hold nearly all of a row group's bytes.
+        return 1
+    most = _MAX_BATCH_ROWS if largest.is_all else _UNMEASURED_BATCH_ROWS
+    return max(1, min(most, _BATCH_BYTES * tail.stride // largest.known))
+
+
+def _joined(pieces: Iterable[Any], schema: Any) -> Iterator[Any]:
+    size_of = Sizer(schema.types)
+    return join((part for piece in pieces for part in size_of.halved(piece, _PIECE_BYTES)), schema)
+
+
+def _uncut(run: Sequence[Stored]) -> Iterator[Any]:
+    """The rows come first, so that damage is reported as that."""
+    yield from _blamed(run, seconds=False)
+    if decimals := run[0].tail.columns.decimals:
+        scales = Scales()
+        for stored in run:
+            scales.add(stored.tail, stored.stripe, stored.statistics, decimals, stored.read)
+        scales.require_within_types(batches_of)
 
 
 def _runs(stripes: Iterable[Stored]) -> Iterator[list[Stored]]:
@@ -152,19 +175,11 @@ def _blamed(run: Sequence[Stored], *, seconds: bool) -> Iterator[Any]:
 
 
 def _batches(run: Sequence[Stored], types: list[bytes]) -> Iterator[Any]:
-    read = reader.batches_apart if IS_OLD_PYARROW else reader.batches
-    batches = read(_file(run, types, run[0].tail.codec), run[0].batch_rows)
+    stripes = ((stored.stripe, [stored.data], stored.tail.block_size) for stored in run)
+    batches = batches_of(in_memory(stripes, types, run[0].tail.codec), run[0].batch_rows)
     missing = sum(stored.stripe.rows for stored in run)
     for batch in batches:
         missing -= batch.num_rows
         yield batch
     if missing:
         raise ValueError("a stripe has not as many rows as its footer says")
-
-
-def _file(run: Sequence[Stored], types: list[bytes], codec: str) -> Any:
-    assembly = Assembly(stream := io.BytesIO(), codec)
-    for stored in run:
-        assembly.add(stored.stripe, [stored.data], stored.tail.block_size)
-    assembly.finish({fields.Footer.TYPES: types}, {fields.PostScript.VERSION: [0, 12]})
-    return pa.py_buffer(stream.getbuffer())

@@ -28,7 +28,7 @@ class Pair:
 
 
 class StripeFooter:
-    STREAMS, WRITER_TIMEZONE = 1, 3
+    STREAMS, ENCODINGS, WRITER_TIMEZONE = 1, 2, 3
 
 
 class Stream:
@@ -36,13 +36,27 @@ class Stream:
 
 
 class StreamKind:
-    PRESENT, ROW_INDEX = 0, 6
+    PRESENT, DATA, SECONDARY, ROW_INDEX = 0, 1, 5, 6
     BLOOM_FILTERS = (7, 8)
+
+
+class Encoding:
+    KIND = 1
+
+
+class EncodingKind:
+    DIRECT, DIRECT_V2 = 0, 2
 
 
 class RowIndex:
     ENTRIES = 1
-    STATISTICS = 2
+    POSITIONS, STATISTICS = 1, 2
+    """In each of those."""
+
+
+class BloomFilterIndex:
+    FILTERS = 1
+    HASH_FUNCTIONS = 1
     """In each of those."""
 
 

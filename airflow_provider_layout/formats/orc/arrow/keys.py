@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,14 @@ from airflow_provider_layout.formats.arrow.filesystems import open_input
 from airflow_provider_layout.formats.arrow.key_batches import key_schema
 from airflow_provider_layout.formats.arrow.numpy_views import from_numpy
 from airflow_provider_layout.formats.arrow.sizes import join
+from airflow_provider_layout.formats.orc.arrow import decoding, fields, reader
+from airflow_provider_layout.formats.orc.arrow.assembly import in_memory
 from airflow_provider_layout.formats.orc.arrow.columns import Columns
+from airflow_provider_layout.formats.orc.arrow.compression import compressed
+from airflow_provider_layout.formats.orc.arrow.protobuf import encoded
+from airflow_provider_layout.formats.orc.arrow.scales import Scales
 from airflow_provider_layout.formats.orc.arrow.sizes import decoded_bytes
-from airflow_provider_layout.formats.orc.arrow.tail import MALFORMED, Tail
+from airflow_provider_layout.formats.orc.arrow.tail import MALFORMED, Stripe, Tail
 from airflow_provider_layout.model.errors import NeedsSpark, describe
 
 _MAX_STRIPE_BYTES = 256 * 2**20  # Of the keys. pyarrow reads a stripe whole.
@@ -75,13 +81,40 @@ def _stripes(source: Any, tail: Tail, names: Sequence[str]) -> Iterator[Any]:
     if any("." in name for name in names):
         raise NeedsSpark("pyarrow takes a dot in the name of an ORC column for a path")
     sizes = (decoded_bytes(tail.columns, tail.statistics, tail.rows, tail.columns.number(name)) for name in names)
-    size = sum(_UNMEASURED_BYTES * tail.rows if size is None else size for size in sizes)
+    size = sum(size.known + (0 if size.is_all else _UNMEASURED_BYTES * tail.rows) for size in sizes)
     if size * max((stripe.rows for stripe in tail.stripes), default=0) > _MAX_STRIPE_BYTES * tail.rows:
         raise NeedsSpark("the keys of one ORC stripe would take too much memory")
+    columns = {number for name in names for number in tail.columns.below(tail.columns.number(name))}
     try:
-        file = pyarrow.orc.ORCFile(source)
-        for index in range(file.nstripes):
-            yield file.read_stripe(index, names)
-    except (OSError, pa.ArrowException) as error:
+        if decoding.IS_OLD_PYARROW:
+            for stripe in tail.stripes:
+                yield from reader.batches_apart(_with_only(columns, tail, stripe), None, names)
+        else:
+            file = pyarrow.orc.ORCFile(source)
+            for index in range(file.nstripes):
+                yield file.read_stripe(index, names)
+        if decimals := [number for number in tail.columns.decimals if number in columns]:
+            for stripe, statistics in tail.described_stripes():
+                scales = Scales()
+                scales.add(tail, stripe, statistics, decimals, partial(_read, tail, stripe))
+                scales.require_within_types(decoding.batches_of)
+    except MALFORMED as error:
         # Its errors do not tell damage from what it lacks, such as a table of time zones.
         raise NeedsSpark(f"pyarrow cannot read the keys of an ORC file: {describe(error)}") from error
+
+
+def _read(tail: Tail, stripe: Stripe, offset: int, length: int) -> bytes:
+    return tail.read(stripe.offset + offset, length)
+
+
+def _with_only(columns: set[int], tail: Tail, stripe: Stripe) -> Any:
+    """A file in memory of one stripe, which has no streams but these columns' and the rows' own."""
+    streams, parts = [], []
+    for offset, stream in tail.streams(stripe):
+        column = stream.integer(fields.Stream.COLUMN)
+        if offset >= stripe.offset + stripe.index_length and (column in columns or not column):
+            streams.append(encoded(stream))
+            parts.append(tail.read(offset, stream.integer(fields.Stream.LENGTH)))
+    footer = compressed(encoded(tail.stripe_footer(stripe) | {fields.StripeFooter.STREAMS: streams}), tail.codec)
+    smaller = Stripe(0, 0, sum(map(len, parts)), len(footer), stripe.rows)
+    return in_memory([(smaller, [*parts, footer], tail.block_size)], tail.columns.stored, tail.codec)

@@ -12,6 +12,7 @@ from airflow_provider_layout.formats.orc.arrow import fields
 from airflow_provider_layout.formats.orc.arrow.columns import INSTANT, KINDS, STRINGS, Columns
 from airflow_provider_layout.formats.orc.arrow.decoding import MAX_STRIPE_BYTES, TOO_LARGE
 from airflow_provider_layout.formats.orc.arrow.protobuf import Message
+from airflow_provider_layout.formats.orc.arrow.scales import SURPLUS_DIGITS
 from airflow_provider_layout.formats.orc.arrow.tail import Tail
 from airflow_provider_layout.formats.orc.arrow.timestamps import FAR_YEARS, shows_far_years
 from airflow_provider_layout.formats.orc.arrow.zones import is_utc
@@ -19,6 +20,8 @@ from airflow_provider_layout.formats.orc.footers import Facts, is_positional
 from airflow_provider_layout.model.errors import describe
 
 _MAX_COLUMNS = 1500  # Each stream of each has buffers of its own.
+_RESERVED_NAMES = ("__filename", "__fragment_index", "__batch_index", "__last_in_fragment")
+"""pyarrow adds these columns to whatever it reads in batches."""
 _HASHED_ALIKE = ("smallint", "int", "bigint", "float", "double", "binary", "date", "timestamp", INSTANT, *STRINGS)
 """By the bloom filters of pyarrow's writer and those of Java's reader."""
 _UNSORTABLE = ("float", "double", "char", "array", "map", "struct")
@@ -44,7 +47,7 @@ def why_not_rewritten(tail: Tail, facts: Facts, sort_by: Sequence[str]) -> str |
     if shows_far_years(tail.columns, tail.statistics):
         return FAR_YEARS
     if _has_surplus_digits(tail):
-        return "they have decimals with more digits than their type, which pyarrow would cut"
+        return SURPLUS_DIGITS
     return _why_not_filtered(tail, facts) if facts["blooms"] else None
 
 
@@ -60,6 +63,8 @@ def _why_not_held(columns: Columns) -> str | None:
         return "their decimals have no precision, as in Hive 0.11"
     if len(set(columns.names)) < len(columns.names):
         return "two of their columns have the same name"
+    if reserved := next((name for name in columns.names if name in _RESERVED_NAMES), None):
+        return f"pyarrow keeps the column name {reserved} for itself"
     return _why_no_timestamps() if columns.timestamps else None
 
 
@@ -110,7 +115,7 @@ def _may_be_null(tail: Tail, column: int) -> bool:
 
 
 def _has_surplus_digits(tail: Tail) -> bool:
-    """Each value is stored with a scale of its own, which ORC's Java writer does not hold to the type's."""
+    """Whether a file's statistics give them away before its rows are read."""
     for number in tail.columns.decimals if len(tail.statistics) >= len(tail.columns.kinds) else ():
         own = tail.columns.types[number]
         precision, scale = own.integer(fields.Type.PRECISION), own.integer(fields.Type.SCALE)

@@ -7,19 +7,20 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import json
 import os
 import signal
 import struct
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.orc
 
-_REQUEST = struct.Struct("<qq")  # The file's size, and the rows in a batch.
+_REQUEST = struct.Struct("<qqq")  # The size of the file and of the columns' names, and the rows in a batch.
 _DONE, _UNDECODABLE = b".", 3
 _idle: list[_Child] = []
 
@@ -28,10 +29,10 @@ def schema(file: Any) -> Any:
     return pyarrow.orc.ORCFile(pa.BufferReader(file)).schema
 
 
-def batches(file: Any, rows: int | None) -> Iterator[Any]:
-    """With no number of `rows`, all are decoded at once."""
+def batches(file: Any, rows: int | None, names: Sequence[str] | None = None) -> Iterator[Any]:
+    """With no number of `rows`, all are decoded at once. Only then can `names` choose among the columns."""
     if not rows:
-        yield from pyarrow.orc.ORCFile(pa.BufferReader(file)).read().to_batches()
+        yield from pyarrow.orc.ORCFile(pa.BufferReader(file)).read(names).to_batches()
         return
     from pyarrow import dataset  # It imports pandas, wherever that is installed.
 
@@ -39,14 +40,14 @@ def batches(file: Any, rows: int | None) -> Iterator[Any]:
     yield from fragment.to_batches(batch_size=rows, batch_readahead=1, fragment_readahead=1, use_threads=False)
 
 
-def batches_apart(file: Any, rows: int | None) -> Iterator[Any]:
+def batches_apart(file: Any, rows: int | None, names: Sequence[str] | None = None) -> Iterator[Any]:
     """As `batches`, by a child process. It raises `ValueError` if the file is the end of that."""
     try:
         child = _idle.pop()
     except IndexError:
         child = _Child()
     try:
-        yield from child.batches(file, rows)
+        yield from child.batches(file, rows, names)
     except BaseException:
         child.close()
         raise
@@ -63,9 +64,10 @@ class _Child:
             [*command, *sys.path], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors
         )
 
-    def batches(self, file: Any, rows: int | None) -> Iterator[Any]:
+    def batches(self, file: Any, rows: int | None, names: Sequence[str] | None) -> Iterator[Any]:
+        listed = json.dumps(names).encode()
         with contextlib.suppress(OSError, pa.ArrowInvalid):  # What a pipe's early end raises.
-            self._process.stdin.write(_REQUEST.pack(file.size, rows or 0))
+            self._process.stdin.write(_REQUEST.pack(file.size, len(listed), rows or 0) + listed)
             self._process.stdin.write(file)
             self._process.stdin.flush()
             yield from pa.ipc.open_stream(self._process.stdout)
@@ -92,18 +94,20 @@ def _close_idle() -> None:
 def _serve() -> None:
     requests, answers = sys.stdin.buffer, sys.stdout.buffer
     while header := requests.read(_REQUEST.size):
-        size, rows = _REQUEST.unpack(header)
+        size, listed, rows = _REQUEST.unpack(header)
+        names = json.loads(requests.read(listed))
         try:
-            _answer(pa.py_buffer(requests.read(size)), rows, answers)
+            _answer(pa.py_buffer(requests.read(size)), rows, names, answers)
         except (OSError, pa.ArrowException) as error:
             print(error, file=sys.stderr, flush=True)
             os._exit(_UNDECODABLE)
         pa.default_memory_pool().release_unused()
 
 
-def _answer(file: Any, rows: int, answers: Any) -> None:
-    with pa.ipc.new_stream(answers, schema(file)) as writer:
-        for batch in batches(file, rows):
-            writer.write_batch(batch)
+def _answer(file: Any, rows: int, names: Sequence[str] | None, answers: Any) -> None:
+    chosen = pa.schema([field for field in schema(file) if names is None or field.name in names])
+    with pa.ipc.new_stream(answers, chosen) as writer:
+        for batch in batches(file, rows, names):
+            writer.write_batch(batch if names is None else batch.select(chosen.names))
     answers.write(_DONE)
     answers.flush()

@@ -16,6 +16,7 @@ from airflow_provider_layout.formats.arrow.sizes import Sizer
 from airflow_provider_layout.formats.arrow.writing import not_rewritten, write_files
 from airflow_provider_layout.formats.orc.arrow.columns import STRINGS, Columns
 from airflow_provider_layout.formats.orc.arrow.decoding import opened, pieces_of, require_sound, stripes_of
+from airflow_provider_layout.formats.orc.arrow.indexes import has_sound_indexes
 from airflow_provider_layout.formats.orc.arrow.keys import hashable_names
 from airflow_provider_layout.formats.orc.arrow.limits import why_not_decoded
 from airflow_provider_layout.formats.orc.arrow.tail import MALFORMED, Tail, Writer
@@ -91,6 +92,7 @@ def _copied(group: FileGroup, like: Tail) -> Sequence[str]:
             _is_large(sum(stripe.length for stripe in tail.stripes) // count, tail.rows // count)
             and (tail.version, tail.stride, tail.writer[:2]) == (like.version, like.stride, like.writer[:2])
             and all(len(own) == len(tail.columns.kinds) for own in (tail.statistics, *tail.stripe_statistics()))
+            and all(has_sound_indexes(tail, stripe) for stripe in tail.stripes)
         ):
             by_writer[tail.writer].append(location)
     return max(by_writer.values(), key=len, default=[])

@@ -1,12 +1,14 @@
 """The statistics of a column: those of pyarrow's writer put right, and those of several stripes as one.
 
-Readers skip rows by them, and Spark may answer `min`, `max` and `count` from them. What is not known is left out.
+Readers skip rows by them, and Spark may answer `min`, `max` and `count` from them. Old releases of Java's reader take a
+row group with no range for one of nulls, so an uncertain range is widened. Only a whole file's is ever left out.
 """
 
 from __future__ import annotations
 
 import decimal
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -28,8 +30,28 @@ def of_strings(statistics: bytes) -> bytes:
     least, most = strings.last(Range.MINIMUM) or b"", strings.last(Range.MAXIMUM) or b""
     if 0 not in least and 0 not in most and max(len(least), len(most)) <= _MAX_STRING_BYTES:
         return statistics
-    # Java takes a string's statistics with no bounds to mean that every value is null.
-    return encoded({**own, Statistics.STRING: None})
+    # Not as `LOWER_BOUND` and `UPPER_BOUND`, which older readers do not know. Spark answers for no string from them.
+    bounds = {Range.MINIMUM: _start(least.partition(b"\0")[0]).encode(), Range.MAXIMUM: _above(most)}
+    return encoded({**own, Statistics.STRING: encoded({**strings, **bounds})})
+
+
+def _start(string: bytes) -> str:
+    """As many whole characters as a bound may have."""
+    try:
+        return string[:_MAX_STRING_BYTES].decode()
+    except UnicodeDecodeError as error:
+        return string[: error.start].decode()
+
+
+def _above(string: bytes) -> bytes:
+    """No less than any string that pyarrow's writer takes for this one, and short if there is such a one."""
+    if 0 in string:
+        string = string[: string.index(0)] + b"\1"
+    start = _start(string) if len(string) > _MAX_STRING_BYTES else ""
+    # What follows these is no character, or is less in UTF-16, by which Java compares.
+    if start := start.rstrip(f"\ud7ff\uffff{chr(sys.maxunicode)}"):
+        return (start[:-1] + chr(ord(start[-1]) + 1)).encode()
+    return string
 
 
 def in_zone(statistics: bytes, zone: str) -> bytes:

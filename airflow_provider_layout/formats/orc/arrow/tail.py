@@ -112,6 +112,11 @@ class Tail:
             return [()] * len(self.stripes)
         return [stripe.get(fields.Metadata.COLUMNS, ()) for stripe in stripes]
 
+    def described_stripes(self) -> Iterator[tuple[Stripe, Sequence[bytes]]]:
+        """Each with its statistics. The only stripe's are the file's."""
+        statistics = self.stripe_statistics() if len(self.stripes) > 1 else [self.statistics]
+        return zip(self.stripes, statistics, strict=False)
+
     def stripe_footer(self, stripe: Stripe) -> Message:
         return Message(self._stripe_footer(stripe))
 
