@@ -32,6 +32,8 @@ def deployed(workspace, names):
             stores["s3"], metastore_conf = S3(s3, relay), s3.spark_conf
             spark_conf |= s3.spark_conf | {
                 "spark.hadoop.fs.s3a.endpoint": relay.endpoint,
+                # SeaweedFS refuses a copy on condition of the ETag that it gave a multipart upload.
+                "spark.hadoop.fs.s3a.change.detection.mode": "none",
                 "spark.driver.extraClassPath": os.pathsep.join(map(str, fetch.s3a_jars())),
             }
         site = stack.enter_context(deployment(workspace, metastore_conf=metastore_conf, spark_conf=spark_conf))

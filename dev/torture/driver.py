@@ -49,6 +49,8 @@ class Launcher:
         Layout(self._spark).compact(sample.as_uri(), dry_run=True)
 
     def launch(self, line, method, arguments, moments, without):
+        from airflow_provider_layout.tables.plain import compacting
+
         if pid := os.fork():
             line.close()
             return pid
@@ -58,6 +60,8 @@ class Launcher:
             self._spark.sparkContext.setJobGroup(str(os.getpid()), method, interruptOnCancel=True)
             if without:
                 SABOTAGE[without]()
+            if any(moment.later % 2 for moment in moments.values()):  # As in a larger table.
+                compacting._BACKGROUND_FILES = 0
             _announce_steps(_Stepper(line, moments))
             line.send(_run(self._spark.newSession(), method, arguments))
         finally:
@@ -84,12 +88,16 @@ class _Stepper:
     def __init__(self, line, moments):
         self._line, self._moments = line, moments
         self._thread = threading.get_ident()
+        self._lock = threading.Lock()
         self._count = 0
         self._due = {}
 
     def __call__(self, step):
-        if threading.get_ident() != self._thread:
-            return
+        if threading.get_ident() == self._thread or threading.current_thread().name == "layout-commit":
+            with self._lock:
+                self._announce(step)
+
+    def _announce(self, step):
         self._count += 1
         self._line.send(("step", step))
         for name, moment in self._moments.items():

@@ -30,6 +30,7 @@ _VALUE_BYTES = 16  # With its levels, and the room that a growing buffer leaves.
 _SHORT_LABEL_BYTES = 48
 _MEASURED_AT_ONCE = 2**18
 _STEP_BYTES = 2**18
+_LOOSE_BYTES = 2 * 2**20
 
 
 class TooLarge(Exception):
@@ -86,7 +87,8 @@ class Batches:
         even, uneven = self._bounds(source, group)
         if uneven > UNEVEN_BYTES:
             return _measured(source, group, self._uneven, self._even_bytes)
-        if 0 < rows <= PIECE_ROWS and even + uneven <= UNEVEN_BYTES:  # That is its upper bound, and seldom near.
+        # The bounds of many columns are seldom near, but add up.
+        if 0 < rows <= PIECE_ROWS and even + uneven <= min(UNEVEN_BYTES, len(self._uneven) * _LOOSE_BYTES):
             return itertools.repeat(rows)
         return itertools.repeat(max(1, min(PIECE_ROWS, rows, int(PIECE_BYTES * rows / max(even + uneven, 1)))))
 
