@@ -237,6 +237,7 @@ def test_a_store_that_fails_once_does_not_get_a_file_left_alone(tmp_path, monkey
         return bounded(reader, piece)
 
     monkeypatch.setattr(reading.Reader, "_bounded", failing)
+    monkeypatch.setattr(reading, "_SMALL_BYTES", 0)  # Small files are read again at once, one by one.
     result = merge(tmp_path)
 
     assert (result.failed, "the connection was reset" in result.reason) == (True, True)
