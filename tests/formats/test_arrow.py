@@ -167,7 +167,6 @@ def test_a_footer_names_its_top_level_columns(tmp_path):
     assert footer.columns == ("a.b", "S")
 
 
-@pytest.mark.core
 def test_only_a_column_that_loses_little_by_it_is_compressed_quickly(tmp_path):
     rng = random.Random(0)
     words = [rng.randbytes(4).hex() for _ in range(30)]
