@@ -33,15 +33,14 @@ def spark_settings(workspace):
         # What a careful user would set for the peers: no job to list local files, no 200 tasks on a few cores.
         "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",
         "spark.sql.shuffle.partitions": str(4 * CORES),
-        # For the checksums of rows.
-        "spark.sql.legacy.allowHashOnMapType": "true",
     }
 
 
 @contextlib.contextmanager
 def local_spark(workspace, extra=None):
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
-    settings = spark_settings(workspace) | (extra or {})
+    # For the checksums of rows. Among a job's defaults, it would leave every join check to Spark.
+    settings = spark_settings(workspace) | {"spark.sql.legacy.allowHashOnMapType": "true"} | (extra or {})
     spark = SparkSession.builder.config(map=settings).enableHiveSupport().getOrCreate()
     try:
         yield spark
