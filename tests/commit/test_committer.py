@@ -1,5 +1,8 @@
 """A compaction that commits some partitions while it rewrites others."""
 
+import signal
+import subprocess
+import sys
 import threading
 
 import pyarrow as pa
@@ -7,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_layout import Layout, LayoutError
+from airflow_provider_layout.commit import lease
 from airflow_provider_layout.commit.batch import Batch
 from airflow_provider_layout.commit.mover import Mover
 from airflow_provider_layout.commit.pipeline import Pipeline
@@ -118,3 +122,31 @@ def test_what_was_rewritten_before_spark_proved_needed_is_committed_and_named(ro
         Layout().compact(str(root))
 
     assert (fences(root), len(data_files(root)), ids(root)) == ([], 5, [*range(6)])
+
+
+KILLED = """
+import os, signal, sys, threading
+from airflow_provider_layout import Layout
+from airflow_provider_layout.commit.mover import Mover
+from airflow_provider_layout.tables.plain import compacting
+
+def step_and_die(*arguments, step=getattr(Mover, sys.argv[2]), **options):
+    step(*arguments, **options)
+    assert threading.current_thread() is not threading.main_thread()
+    os.kill(os.getpid(), signal.SIGKILL)
+
+compacting._BACKGROUND_FILES = 0
+setattr(Mover, sys.argv[2], step_and_die)
+Layout().compact(sys.argv[1])
+"""
+
+
+@pytest.mark.parametrize("step", ["fence", "move_in", "move_out", "lift"])
+def test_a_process_that_is_killed_on_the_commits_thread_is_recovered(root, monkeypatch, step):
+    assert subprocess.run([sys.executable, "-c", KILLED, root, step]).returncode == -signal.SIGKILL
+    assert fences(root) or step == "lift"
+    monkeypatch.setattr(lease, "LAPSE_SECONDS", 0)
+
+    assert Layout().recover(str(root)).recovered
+
+    assert (fences(root), ids(root)) == ([], [*range(6)])
