@@ -93,6 +93,15 @@ def test_reads_are_sized_by_the_rows_that_they_meet(tmp_path, small_pieces, case
     assert len(pieces) < (1200 if case == "labels" else 60)
 
 
+def test_unused_labels_do_not_hide_a_long_one_that_is_repeated(tmp_path):
+    column = pa.DictionaryArray.from_arrays(np.zeros(1000, np.int32), ["x" * 10**5, *map(str, range(999))])
+    pq.write_table(pa.table({"k": column}), path := tmp_path / "f", **TIGHT)
+
+    sizes = [piece.nbytes for piece in keys.read_keys([(0, f"file:{path}")], [("k", "string")])]
+
+    assert max(sizes) < 1.1 * batches.PIECE_BYTES
+
+
 def test_long_bucket_keys_are_read_in_small_pieces(tmp_path):
     pq.write_table(pa.table({"k": repeated("x" * 10**5, 1000)}), path := tmp_path / "f", **TIGHT)
 

@@ -128,7 +128,7 @@ class Batches:
         if "DELTA_BYTE_ARRAY" in encodings:
             return None
         first = next(page_sizes.pages(source, chunk))
-        if first.type != fmt.DICTIONARY_PAGE or first.values == chunk.num_values:  # Then no label is repeated.
+        if first.type != fmt.DICTIONARY_PAGE:
             return 0
         if first.size > UNEVEN_BYTES:
             return None
