@@ -13,16 +13,18 @@ from airflow_provider_layout.engines.context import Context
 from airflow_provider_layout.model.errors import LayoutError, Refused
 from airflow_provider_layout.model.names import is_path
 from airflow_provider_layout.model.table import Table
+from airflow_provider_layout.runners.base import Runner
 from airflow_provider_layout.stores import Store
 
 
 class Target:
     """Every location that comes from here is spelled the store's one way."""
 
-    def __init__(self, context: Context, name: str) -> None:
+    def __init__(self, context: Context, name: str | Table) -> None:
         self.context = context
         self.engine = context.engine
-        found = Table(name=name, location=name) if is_path(name) else self.catalog.table(name)
+        if isinstance(found := name, str):
+            found = Table(name=found, location=found) if is_path(found) else self.catalog.table(found)
         self.store = self.engine.store(found.location)
         self.table = dataclasses.replace(found, location=self.store.canonical(found.location))
         self._other_stores: dict[tuple[str, str], Store] = {}
@@ -35,6 +37,10 @@ class Target:
     def work(self) -> WorkDir:
         """It refuses if there is no place for one."""
         return WorkDir.of(self.store, self.table, self.context.settings.work_dir, self.command("recover"))
+
+    @cached_property
+    def runner(self) -> Runner:
+        return self.engine.runner(self.store, self.work.location)
 
     @cached_property
     def registry(self) -> Registry:

@@ -11,11 +11,16 @@ from airflow_provider_layout.model.changes import ExpireBackupsReport, ExpireBac
 from airflow_provider_layout.model.reports import Note, format_time, listed
 from airflow_provider_layout.model.table import is_within
 from airflow_provider_layout.operations.changing import changing
-from airflow_provider_layout.tables.plain.table import PlainTable, PlainTransaction
+from airflow_provider_layout.tables.logged import changes as logged
+from airflow_provider_layout.tables.logged.base import LoggedTable
+from airflow_provider_layout.tables.opening import find_table
+from airflow_provider_layout.tables.plain.table import PlainTransaction
 
 
 def expire_backups(context: Context, request: ExpireBackupsRequest) -> ExpireBackupsReport:
-    target = PlainTable(context, request.table)
+    target = find_table(context, request.table)
+    if isinstance(target, LoggedTable):
+        return logged.expire_backups(target, request)
     with changing(target, request) as transaction:
         work, due, kept = target.work, [], []
         for change in transaction.changes:

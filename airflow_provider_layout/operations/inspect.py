@@ -9,8 +9,10 @@ from airflow_provider_layout.model.errors import LayoutError, Refused
 from airflow_provider_layout.model.inspection import MAX_TABLES, InspectReport, InspectRequest, Profile
 from airflow_provider_layout.model.names import is_path
 from airflow_provider_layout.model.reports import Note, listed, plural
+from airflow_provider_layout.tables.logged import inspection as logged
+from airflow_provider_layout.tables.logged.base import LoggedTable
+from airflow_provider_layout.tables.opening import open_table
 from airflow_provider_layout.tables.plain import inspection
-from airflow_provider_layout.tables.plain.refusals import open_table
 
 log = logging.getLogger(__name__)
 
@@ -43,4 +45,6 @@ def inspect(context: Context, request: InspectRequest) -> InspectReport:
 
 
 def _profile(context: Context, name: str, request: InspectRequest) -> Profile:
-    return inspection.inspect(open_table(context, name), request.where, request.target_file_size).profile
+    if isinstance(target := open_table(context, name), LoggedTable):
+        return logged.inspect(target, request.where, request.target_file_size)
+    return inspection.inspect(target, request.where, request.target_file_size).profile

@@ -20,12 +20,15 @@ from airflow_provider_layout.model.reports import Note, Report
 from airflow_provider_layout.operations.compact import compact
 from airflow_provider_layout.operations.drop_partitions import drop_partitions
 from airflow_provider_layout.operations.expire_backups import expire_backups
+from airflow_provider_layout.operations.maintain_logged import maintain_logged
 from airflow_provider_layout.operations.rebucket import rebucket
 from airflow_provider_layout.operations.recover import recover
 from airflow_provider_layout.operations.repair import repair, report_if_idle
 from airflow_provider_layout.operations.steps import Steps
 from airflow_provider_layout.planning import drops
 from airflow_provider_layout.planning.formats import obstacle_to_compaction
+from airflow_provider_layout.tables import opening
+from airflow_provider_layout.tables.logged.base import LoggedTable
 from airflow_provider_layout.tables.plain import upkeep
 from airflow_provider_layout.tables.plain.inspection import inspect
 from airflow_provider_layout.tables.plain.refusals import open_table
@@ -35,7 +38,9 @@ from airflow_provider_layout.tables.plain.upkeep import Upkeep
 
 
 def maintain(context: Context, request: MaintainRequest) -> MaintainReport:
-    target = open_table(context, request.table)
+    target = opening.open_table(context, request.table)
+    if isinstance(target, LoggedTable):
+        return maintain_logged(target, request)
     due = upkeep.observe(target, request)
     before, steps = due.inspection.profile, Steps(context, request)
     steps.warnings += [f"Not all was seen: {f.cause}" for f in before.advice if f.kind in ("unlisted", "no_journal")]

@@ -10,14 +10,17 @@ from airflow_provider_layout.model.rebucketing import RebucketReport, RebucketRe
 from airflow_provider_layout.model.reports import Note, listed
 from airflow_provider_layout.model.table import BucketSpec
 from airflow_provider_layout.operations.changing import changing
+from airflow_provider_layout.tables.logged.base import LoggedTable
+from airflow_provider_layout.tables.opening import open_table
 from airflow_provider_layout.tables.plain.buckets import choosing, copy
 from airflow_provider_layout.tables.plain.buckets.transition import BucketChange
-from airflow_provider_layout.tables.plain.refusals import open_table
 from airflow_provider_layout.tables.plain.table import PlainTransaction
 
 
 def rebucket(context: Context, request: RebucketRequest) -> RebucketReport:
     target = open_table(context, request.table)
+    if isinstance(target, LoggedTable):
+        return target.rebucket(request)
     if not request.into:
         choosing.require_rebucketable(target)
     like = target.catalog.table(request.like) if request.like else None

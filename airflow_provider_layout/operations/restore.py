@@ -13,16 +13,20 @@ from airflow_provider_layout.model.plan import Notes, Result
 from airflow_provider_layout.model.reports import plural
 from airflow_provider_layout.operations.changing import changing
 from airflow_provider_layout.planning import restoring
+from airflow_provider_layout.tables.logged import changes as logged
+from airflow_provider_layout.tables.logged.base import LoggedTable
+from airflow_provider_layout.tables.opening import open_table
 from airflow_provider_layout.tables.plain import undoing
 from airflow_provider_layout.tables.plain.buckets import choosing
 from airflow_provider_layout.tables.plain.buckets.transition import BucketChange
-from airflow_provider_layout.tables.plain.refusals import open_table
 from airflow_provider_layout.tables.plain.retentions import Retentions
 from airflow_provider_layout.tables.plain.table import PlainTransaction
 
 
 def restore(context: Context, request: RestoreRequest) -> RestoreReport:
     target = open_table(context, request.table)
+    if isinstance(target, LoggedTable):
+        return logged.restore(target, request)
     with changing(target, request) as transaction:
         change = undoing.undoable(transaction, request.change_id)
         if change.has(TRANSITION):

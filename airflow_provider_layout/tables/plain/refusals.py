@@ -19,11 +19,14 @@ _DANGER = "so a query could silently count rows twice, or miss them, when its fi
 
 
 def open_table(context: Context, name: str) -> PlainTable:
-    """It refuses a table whose files some other format keeps a list of, however deep in it the location is."""
-    target = PlainTable(context, name)
+    require_plain(target := PlainTable(context, name))
+    return target
+
+
+def require_plain(target: PlainTable) -> None:
+    """Refuse a table whose files some other format keeps a list of, however deep in it the location is."""
     refuse_if_owned(target, formats.owner_by_metadata(target.table))
     _require_unowned(target, target.table.location, set())
-    return target
 
 
 def open_partitioned(context: Context, name: str) -> PlainTable:
@@ -101,7 +104,8 @@ def require_strict_readers(target: PlainTable) -> None:
             raise Refused(table.name, f"Spark was started with {key}, {_DANGER}", remedy)
 
 
-def _require_unowned(target: PlainTable, directory: str, seen: set[str]) -> None:
+def owner_at(target: PlainTable, directory: str) -> str | None:
+    """The table format that has its root in a directory."""
     store = target.store
 
     def look(location: str) -> Entry | None:
@@ -109,16 +113,21 @@ def _require_unowned(target: PlainTable, directory: str, seen: set[str]) -> None
             return store.stat(location)
         return None
 
-    while store.holds(directory) and directory not in seen:
+    *markers, metadata = store.each(look, [f"{directory}/{name}" for name in (*formats.MARKERS, "metadata")])
+    for marker, owner in zip(markers, formats.MARKERS.values(), strict=True):
+        if marker:
+            return owner
+    if metadata and metadata.is_directory:
+        with contextlib.suppress(PermissionError):
+            if any(".metadata.json" in entry.name for entry in store.list_if_there(f"{directory}/metadata")):
+                return "an Iceberg table"
+    return None
+
+
+def _require_unowned(target: PlainTable, directory: str, seen: set[str]) -> None:
+    while target.store.holds(directory) and directory not in seen:
         seen.add(directory)
-        refuse_if_owned(target, formats.owner_by_name(base_name(directory)))
-        *markers, metadata = store.each(look, [f"{directory}/{name}" for name in (*formats.MARKERS, "metadata")])
-        for marker, owner in zip(markers, formats.MARKERS.values(), strict=True):
-            refuse_if_owned(target, owner if marker else None)
-        if metadata and metadata.is_directory:
-            with contextlib.suppress(PermissionError):
-                names = (entry.name for entry in store.list_if_there(f"{directory}/metadata"))
-                refuse_if_owned(target, "an Iceberg table" if any(".metadata.json" in n for n in names) else None)
+        refuse_if_owned(target, formats.owner_by_name(base_name(directory)) or owner_at(target, directory))
         directory = parent(directory)
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import logging
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from airflow_provider_layout.commit.preconditions import foreign_fence
+from airflow_provider_layout.commit.target import Target
 from airflow_provider_layout.commit.writers import Writers
 from airflow_provider_layout.model.compaction import TARGET_FILE_SIZE
 from airflow_provider_layout.model.errors import describe
@@ -32,6 +34,8 @@ class Destination:
 
     directory: str
     stem: str
+    keeps_times: bool = True
+    """Whether each gets the time of its newest input."""
 
 
 Staged = dict[str, list[tuple[FileGroup, tuple[File, ...]]]]
@@ -46,7 +50,7 @@ def touchable(target: PlainTable, listings: Sequence[Listing], writers: Writers 
 
 
 def read_footers(
-    target: PlainTable,
+    target: Target,
     wanted: Sequence[tuple[Listing, Sequence[Entry]]],
     sort_by: Sequence[str],
     *,
@@ -72,7 +76,7 @@ def read_footers(
     return found, Notes.leaving_alone(unread)
 
 
-def batches(target: PlainTable, groups: Sequence[FileGroup], size: int = TARGET_FILE_SIZE) -> list[list[FileGroup]]:
+def batches(target: Target, groups: Sequence[FileGroup], size: int = TARGET_FILE_SIZE) -> list[list[FileGroup]]:
     """Each keeps the runner busy with files of this size."""
     return list(compaction.batches(groups, target.runner.parallelism * TASKS_PER_CORE * size))
 
@@ -150,7 +154,7 @@ def rewrite_each(
 
 
 def name_outputs(
-    target: PlainTable, rewritten: Sequence[tuple[FileGroup, Rewritten]], destination: Destination
+    target: Target, rewritten: Sequence[tuple[FileGroup, Rewritten]], destination: Destination
 ) -> list[tuple[FileGroup, tuple[File, ...]]]:
     """Move one partition's new files to their destination, with their final names, access and times."""
     store, numbers = target.store, itertools.count()
@@ -165,7 +169,8 @@ def name_outputs(
             name = files.output_name(f"{destination.stem}-{next(numbers)}{tag}", output.bucket, codec, newest.name)
             # With the newest input's time, `min_age` and incremental readers do not take old rows for new.
             like = f"{group.partition.location}/{newest.name}"
-            store.move_like(output.location, f"{destination.directory}/{name}", like, newest.mtime_ns)
+            mtime_ns = newest.mtime_ns if destination.keeps_times else time.time_ns()
+            store.move_like(output.location, f"{destination.directory}/{name}", like, mtime_ns)
             names[-1].append(name)
     staged = {entry.name: entry.file for entry in store.scan(destination.directory)}
     return [(group, tuple(staged[name] for name in own)) for (group, _), own in zip(rewritten, names, strict=True)]

@@ -42,6 +42,8 @@ class StateObserver:
         if not (self._is_due and isinstance(report, ChangeReport) and report.operation == self._request.operation):
             return report
         self._is_due = False
+        if report.state:  # A table's own log has told it.
+            return report
         try:
             return dataclasses.replace(report, state=_observe(self._context, self._request, report, failed=failed))
         except Exception as error:  # The change is made, and no fault here may fail it or hide its own error.

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import timedelta
-from functools import cached_property
 
 from airflow_provider_layout.commit.preview import Preview
 from airflow_provider_layout.commit.target import Target
@@ -21,7 +20,6 @@ from airflow_provider_layout.model.rewriting import Listing
 from airflow_provider_layout.model.table import Column, Entry, Partition
 from airflow_provider_layout.planning import files
 from airflow_provider_layout.planning.compaction import few_at_a_time
-from airflow_provider_layout.runners.base import Runner
 from airflow_provider_layout.tables.base import TableFormat
 from airflow_provider_layout.tables.plain.changes import history
 
@@ -69,10 +67,6 @@ class PlainTable(Target, TableFormat):
 
     def history(self) -> HistoryReport:
         return history(self)
-
-    @cached_property
-    def runner(self) -> Runner:
-        return self.engine.runner(self.store, self.work.location)
 
     def select(
         self, specs: Sequence[Spec], partitions: Sequence[Spec] | None = None, where: str | None = None

@@ -1,0 +1,1 @@
+"""Tables of a format that keeps its own log of snapshots: what Delta and Iceberg share."""

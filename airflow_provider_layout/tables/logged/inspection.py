@@ -1,0 +1,47 @@
+"""The layout of a table with a log, from that log alone."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from airflow_provider_layout.model.compaction import CompactRequest
+from airflow_provider_layout.model.findings import Finding, Severity, gravest_first
+from airflow_provider_layout.model.inspection import Profile
+from airflow_provider_layout.model.sizes import spread
+from airflow_provider_layout.planning.advice import Adviser
+from airflow_provider_layout.planning.compaction import likely_groups
+from airflow_provider_layout.planning.inventory import Inventory
+from airflow_provider_layout.tables.logged.base import LoggedTable
+from airflow_provider_layout.tables.logged.listings import as_files, parts
+
+
+def inspect(target: LoggedTable, where: str | None, target_file_size: int) -> Profile:
+    table = target.table
+    # With no date of creation it is a directory to the adviser, who then has no advice that suits only plain tables.
+    planned = dataclasses.replace(as_files(table), created=None)
+    request = CompactRequest(table=table.name, target_file_size=target_file_size)
+    inventory = Inventory(planned, target_file_size)
+    for part in parts(target, where=where):
+        inventory.add(part.listing, likely_groups(planned, part.rewritable, request))
+    profile = Profile(
+        table=table.name,
+        location=table.location,
+        format=table.format,
+        partition_columns=tuple(column.name for column in table.partition_columns),
+        buckets=table.buckets,
+        where=where,
+        partitions=len(inventory.partitions),
+        files=inventory.sizes.files,
+        bytes=inventory.sizes.bytes,
+        small_files=inventory.small_files,
+        excess_files=inventory.excess_files,
+        histogram=inventory.sizes.histogram,
+        partition_sizes=spread(size for _, size in inventory.partitions),
+    )
+    advice = Adviser(profile, inventory, target.context.command, False, False).advise()
+    if obstacle := target.obstacle():
+        remedy = "Use that format's own maintenance."
+        advice = [dataclasses.replace(item, remedy=remedy, command=None) for item in advice]
+        cause = f"it is left alone: {obstacle}"
+        advice.append(Finding(severity=Severity.NOTE, kind="left_alone", table=table.name, cause=cause, remedy=remedy))
+    return dataclasses.replace(profile, advice=tuple(gravest_first([*advice, *target.advice()])))
