@@ -73,7 +73,13 @@ class Layout:
         return report
 
     def inspect(
-        self, table: str, *, where: str | None = None, target_file_size: int | str = compaction.TARGET_FILE_SIZE
+        self,
+        table: str,
+        *,
+        where: str | None = None,
+        target_file_size: int | str = compaction.TARGET_FILE_SIZE,
+        max_file_size: int | str | None = None,
+        min_input_files: int | str | None = None,
     ) -> inspection.InspectReport:
         """The layout of a table, or of every table of a database, with advice.
 
@@ -81,6 +87,9 @@ class Layout:
         :param where: Work only on the partitions that match this Spark SQL predicate on partition columns.
         :param target_file_size: The size that new files should have. A file under half of it counts as small. The
             default is 256MB.
+        :param max_file_size: Split the files that are over this size. Without it, that is twice the target size.
+        :param min_input_files: Merge small files once there are this many, whatever that rewrites. Without it, a file
+            is merged only when that is worth its bytes.
         """
         return cast("inspection.InspectReport", self.run(inspection.InspectRequest.parse(locals())))
 
@@ -98,7 +107,11 @@ class Layout:
         sort_by: Sequence[str] | str | None = None,
         reader_cache_ttl: Duration | None = None,
         target_file_size: int | str = compaction.TARGET_FILE_SIZE,
+        max_file_size: int | str | None = None,
+        min_input_files: int | str | None = None,
         cluster_by: Sequence[str] | str | None = None,
+        zorder_by: Sequence[str] | str | None = None,
+        compression: str | None = None,
         min_age: Duration | None = None,
         settle_time: Duration = SETTLE_TIME,
         max_bytes: int | str | None = None,
@@ -122,8 +135,15 @@ class Layout:
             change to the buckets of a partitioned table waits this long. Give 0s if no application outlives the change.
         :param target_file_size: The size that new files should have. A file under half of it counts as small. The
             default is 256MB.
+        :param max_file_size: Split the files that are over this size. Without it, that is twice the target size.
+        :param min_input_files: Merge small files once there are this many, whatever that rewrites. Without it, a file
+            is merged only when that is worth its bytes.
         :param cluster_by: Sort each partition by range on these columns, so that filters can skip files. Large files
-            are rewritten too.
+            are rewritten too. Put desc after a column to sort it downwards.
+        :param zorder_by: Put each partition in Z-order on these columns, so that filters on any of them can skip files.
+            Large files are rewritten too.
+        :param compression: The codec of new files: zstd, snappy, gzip, zlib, lz4 or uncompressed. No file is rewritten
+            only for its codec. Without it, or with keep, new files have the codec of the old.
         :param min_age: Do not compact a partition whose newest file is younger than this, such as 2h.
         :param settle_time: How old the files of Trino, Flink and other writers that commit in place must be before they
             are touched. The default is 6h.
@@ -139,14 +159,18 @@ class Layout:
         partitions: Partitions | None = None,
         where: str | None = None,
         target_file_size: int | str = compaction.TARGET_FILE_SIZE,
+        max_file_size: int | str | None = None,
+        min_input_files: int | str | None = None,
         cluster_by: Sequence[str] | str | None = None,
+        zorder_by: Sequence[str] | str | None = None,
+        compression: str | None = None,
         min_age: Duration | None = None,
         settle_time: Duration = SETTLE_TIME,
         max_bytes: int | str | None = None,
         max_duration: Duration | None = None,
         dry_run: bool | str = False,
     ) -> compaction.CompactReport:
-        """Merge small files.
+        """Merge small files, and split those that are too large.
 
         :param table: The table's name, such as db.events, or a directory's URI.
         :param partitions: Compact only these partitions. Each is a dict or a name such as dt=2024-01-01/country=RO, and
@@ -154,8 +178,15 @@ class Layout:
         :param where: Work only on the partitions that match this Spark SQL predicate on partition columns.
         :param target_file_size: The size that new files should have. A file under half of it counts as small. The
             default is 256MB.
+        :param max_file_size: Split the files that are over this size. Without it, that is twice the target size.
+        :param min_input_files: Merge small files once there are this many, whatever that rewrites. Without it, a file
+            is merged only when that is worth its bytes.
         :param cluster_by: Sort each partition by range on these columns, so that filters can skip files. Large files
-            are rewritten too.
+            are rewritten too. Put desc after a column to sort it downwards.
+        :param zorder_by: Put each partition in Z-order on these columns, so that filters on any of them can skip files.
+            Large files are rewritten too.
+        :param compression: The codec of new files: zstd, snappy, gzip, zlib, lz4 or uncompressed. No file is rewritten
+            only for its codec. Without it, or with keep, new files have the codec of the old.
         :param min_age: Do not compact a partition whose newest file is younger than this, such as 2h.
         :param settle_time: How old the files of Trino, Flink and other writers that commit in place must be before they
             are touched. The default is 6h.

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from airflow_provider_layout import __version__
-from airflow_provider_layout.model import copartitioning, values
+from airflow_provider_layout.model import compaction, copartitioning, values
 from airflow_provider_layout.model.errors import InvalidArgument
 from airflow_provider_layout.model.help import help_of, public_fields
 from airflow_provider_layout.model.operations import REQUESTS
@@ -29,6 +29,8 @@ _PLACEHOLDERS: dict[Any, str] = {
     values.age: "DURATION",
     values.location: "URI",
     values.count: "N",
+    compaction.file_count: "N",
+    compaction.compression: "CODEC",
     copartitioning.keys: "COLUMN,...",
     copartitioning.spark_settings: "KEY=VALUE",
 }

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
 from airflow_provider_layout.model import values
 from airflow_provider_layout.model.names import Spec
+from airflow_provider_layout.model.ordering import RowOrder, row_order
 from airflow_provider_layout.model.reports import ChangeReport, Note, format_size, plural
 from airflow_provider_layout.model.requests import (
     TableRequest,
@@ -21,6 +23,26 @@ from airflow_provider_layout.model.requests import (
 from airflow_provider_layout.model.sizes import MB, Band
 
 TARGET_FILE_SIZE = 256 * MB
+COMPRESSIONS = ("zstd", "snappy", "gzip", "zlib", "lz4", "uncompressed", "none", "keep")
+_LEAST_SIZE_LIMIT = MB // 4
+"""The parts of a smaller file could be mostly footers."""
+
+
+def size_limit(target_file_size: int, max_file_size: int | None = None) -> int:
+    """A file above it is split. From twice the target on, each part is well over half of the target."""
+    return max_file_size or max(2 * target_file_size, _LEAST_SIZE_LIMIT)
+
+
+def file_count(value: Any) -> int:
+    if values.count(value) < 2:
+        raise ValueError("a merge takes 2 files or more")
+    return values.count(value)
+
+
+def compression(value: Any) -> str | None:
+    """As in Spark's option, none means uncompressed."""
+    name = values.choice(*COMPRESSIONS)(value)
+    return {"none": "uncompressed", "keep": None}.get(name, name)
 
 
 def target_file_size_argument() -> Any:
@@ -29,10 +51,39 @@ def target_file_size_argument() -> Any:
     )
 
 
+def max_file_size_argument() -> Any:
+    return argument(values.size, "Split the files that are over this size. Without it, that is twice the target size.")
+
+
+def min_input_files_argument() -> Any:
+    return argument(
+        file_count,
+        "Merge small files once there are this many, whatever that rewrites. Without it, a file is merged only when"
+        " that is worth its bytes.",
+    )
+
+
+def zorder_by_argument() -> Any:
+    return argument(
+        values.columns,
+        "Put each partition in Z-order on these columns, so that filters on any of them can skip files. Large files"
+        " are rewritten too.",
+    )
+
+
+def compression_argument() -> Any:
+    return argument(
+        compression,
+        "The codec of new files: zstd, snappy, gzip, zlib, lz4 or uncompressed. No file is rewritten only for its"
+        " codec. Without it, or with keep, new files have the codec of the old.",
+    )
+
+
 def cluster_by_argument() -> Any:
     return argument(
         values.columns,
-        "Sort each partition by range on these columns, so that filters can skip files. Large files are rewritten too.",
+        "Sort each partition by range on these columns, so that filters can skip files. Large files are rewritten too."
+        " Put desc after a column to sort it downwards.",
     )
 
 
@@ -42,7 +93,7 @@ def min_age_argument() -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class CompactRequest(TableRequest):
-    """Merge a table's small files."""
+    """Merge a table's small files, and split those that are too large."""
 
     operation = "compact"
 
@@ -53,7 +104,11 @@ class CompactRequest(TableRequest):
     )
     where: str | None = where_argument()
     target_file_size: int = target_file_size_argument()
+    max_file_size: int | None = max_file_size_argument()
+    min_input_files: int | None = min_input_files_argument()
     cluster_by: tuple[str, ...] | None = cluster_by_argument()
+    zorder_by: tuple[str, ...] | None = zorder_by_argument()
+    compression: str | None = compression_argument()
     min_age: timedelta | None = min_age_argument()
     settle_time: timedelta = settle_time_argument()
     max_bytes: int | None = argument(
@@ -63,6 +118,26 @@ class CompactRequest(TableRequest):
         values.duration, "Start no further batch after this long, such as 30min. The first batch always runs."
     )
     dry_run: bool = dry_run_argument()
+
+    def __post_init__(self) -> None:
+        row_order(self.cluster_by, self.zorder_by)
+        if self.size_limit < self.target_file_size:
+            limit, target = format_size(self.size_limit), format_size(self.target_file_size)
+            raise ValueError(f"max_file_size is {limit}, which is below the target_file_size of {target}")
+
+    @property
+    def size_limit(self) -> int:
+        return size_limit(self.target_file_size, self.max_file_size)
+
+    @cached_property
+    def order(self) -> RowOrder | None:
+        return row_order(self.cluster_by, self.zorder_by)
+
+    @staticmethod
+    def within(request: TableRequest) -> CompactRequest:
+        """The compaction that another request's arguments of the same names describe, with no budget."""
+        names = {field.name for field in fields(CompactRequest)} - {"max_bytes", "max_duration"}
+        return CompactRequest(**{name: value for name, value in vars(request).items() if name in names})
 
 
 @dataclass(frozen=True)

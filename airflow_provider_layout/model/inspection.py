@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from dataclasses import MISSING, dataclass
 
-from airflow_provider_layout.model import values
-from airflow_provider_layout.model.compaction import target_file_size_argument
+from airflow_provider_layout.model import compaction, values
 from airflow_provider_layout.model.findings import Finding, Severity, passes
 from airflow_provider_layout.model.reports import Note, Report, format_size, plural
 from airflow_provider_layout.model.requests import TableRequest, argument, where_argument
@@ -28,7 +27,12 @@ class InspectRequest(TableRequest):
         values.table, "The table's name, a directory's URI, or a whole database, written as db or db.*.", MISSING
     )
     where: str | None = where_argument()
-    target_file_size: int = target_file_size_argument()
+    target_file_size: int = compaction.target_file_size_argument()
+    max_file_size: int | None = compaction.max_file_size_argument()
+    min_input_files: int | None = compaction.min_input_files_argument()
+
+    def __post_init__(self) -> None:
+        compaction.CompactRequest.within(self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,8 +50,10 @@ class Profile:
     bytes: int = 0
     small_files: int = 0
     """Those under half of the target size."""
+    large_files: int = 0
+    """Those above `max_file_size`."""
     excess_files: int = 0
-    """How many fewer there would be after a compaction. Footers are read until two files are found that merge."""
+    """How many fewer there would be after a compaction's merges. Footers are read until two files show one."""
     histogram: tuple[Band, ...] = ()
     partition_sizes: Spread | None = None
     row_group_sizes: Spread | None = None

@@ -7,9 +7,8 @@ from dataclasses import MISSING, dataclass
 from datetime import timedelta
 from typing import Any
 
-from airflow_provider_layout.model import rebucketing, values
+from airflow_provider_layout.model import compaction, rebucketing, values
 from airflow_provider_layout.model.codec import decode
-from airflow_provider_layout.model.compaction import cluster_by_argument, min_age_argument, target_file_size_argument
 from airflow_provider_layout.model.errors import NeedsSpark
 from airflow_provider_layout.model.inspection import Profile
 from airflow_provider_layout.model.partitions import date_from_argument, delete_data_argument, max_drops_argument
@@ -50,9 +49,13 @@ class MaintainRequest(TableRequest):
     bucket_by: tuple[str, ...] | None = rebucketing.bucket_by_argument()
     sort_by: tuple[str, ...] | None = rebucketing.sort_by_argument()
     reader_cache_ttl: timedelta | None = reader_cache_ttl_argument()
-    target_file_size: int = target_file_size_argument()
-    cluster_by: tuple[str, ...] | None = cluster_by_argument()
-    min_age: timedelta | None = min_age_argument()
+    target_file_size: int = compaction.target_file_size_argument()
+    max_file_size: int | None = compaction.max_file_size_argument()
+    min_input_files: int | None = compaction.min_input_files_argument()
+    cluster_by: tuple[str, ...] | None = compaction.cluster_by_argument()
+    zorder_by: tuple[str, ...] | None = compaction.zorder_by_argument()
+    compression: str | None = compaction.compression_argument()
+    min_age: timedelta | None = compaction.min_age_argument()
     settle_time: timedelta = settle_time_argument()
     max_bytes: int | None = argument(
         values.budget, "Compact at most this much data, such as 50GB. With 0, the table is not compacted."
@@ -62,8 +65,8 @@ class MaintainRequest(TableRequest):
     def __post_init__(self) -> None:
         if self.older_than is None and (self.date_from or self.delete_data):
             raise ValueError("date_from and delete_data have no use without older_than")
-        if self.cluster_by and self.declares_buckets:
-            raise ValueError("cluster_by is for a table with no buckets; give sort_by")
+        if (order := compaction.CompactRequest.within(self).order) and self.declares_buckets:
+            raise ValueError(f"{order.argument} is for a table with no buckets; give sort_by")
 
     @property
     def declares_buckets(self) -> bool:
@@ -148,8 +151,9 @@ def without_bucket_spec(arguments: Mapping[str, Any]) -> dict[str, Any]:
 def arguments_of(table: str, settled: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments of `maintain`, and its settings, from all that a policy says about a table."""
     arguments = {key: value for key, value in settled.items() if value is not None and key != "approve_rebucket"}
-    if arguments.get("cluster_by") == []:
-        del arguments["cluster_by"]
+    for order in ("cluster_by", "zorder_by"):
+        if arguments.get(order) == []:
+            del arguments[order]
     if "retention" in arguments:
         arguments["older_than"] = arguments.pop("retention")
     else:  # Defaults may say how to apply a retention that only some tables have.

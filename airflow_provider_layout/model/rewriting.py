@@ -88,8 +88,18 @@ class FileGroup:
     inputs: tuple[Input, ...]
     bucket: int | None = None
     sort_by: tuple[str, ...] = ()
+    descending: tuple[str, ...] = ()
+    """Those of `sort_by` that are sorted downwards, with nulls last."""
+    is_zorder: bool = False
+    """Whether the ranks of the `sort_by` columns are interleaved, so that none of them comes first."""
     ranges: int = 1
-    """How many files to write, each with its own range of `sort_by`."""
+    """How many files to write, each with its own range of `sort_by`, or of the rows in a split."""
+    is_split: bool = False
+    """Whether one file is cut into `ranges` files of about as many rows each, even between equal keys."""
+    compression: str | None = None
+    """The codec that was asked for, as a `Footer` names it."""
+    tag: str = ""
+    """What the new files' names say of how they were made, so that the next run leaves them alone."""
     distribution: Distribution | None = None
     is_local: bool = False
     """Whether it is for a runner with no cluster, on which one task does what a shuffle would."""
@@ -116,12 +126,18 @@ class FileGroup:
         return None if self.distribution and self.distribution.share else self.rows
 
     @property
+    def rows_per_range(self) -> int:
+        return max(1, -(-self.rows // self.ranges))
+
+    @property
     def newest(self) -> File:
         return max(self.files, key=lambda file: file.mtime_ns)
 
     @property
     def codec(self) -> str:
-        """The codec of most of the bytes. A Parquet file with no rows has none."""
+        """That of the new files: the one asked for, or that of most bytes. A Parquet file with no rows has none."""
+        if self.compression:
+            return self.compression
         sizes: dict[str, int] = {}
         for item in self.inputs:
             if item.footer.codec:
@@ -152,7 +168,7 @@ class FileGroup:
         """Why its runner would not leave it to pyarrow."""
         if self.is_local:
             return self.needs_jvm
-        if self.ranges > 1:
+        if self.ranges > 1 and not self.is_split:
             return "clustering into several files takes a shuffle"
         if self.distribution and self.distribution.shuffle and self.size > MAX_ARROW_SHUFFLE_BYTES:
             return "their rows must be shuffled"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 
 from airflow_provider_layout.engines.context import Context
+from airflow_provider_layout.model.compaction import CompactRequest
 from airflow_provider_layout.model.errors import LayoutError, Refused
 from airflow_provider_layout.model.inspection import MAX_TABLES, InspectReport, InspectRequest, Profile
 from airflow_provider_layout.model.names import is_path
@@ -47,4 +48,4 @@ def inspect(context: Context, request: InspectRequest) -> InspectReport:
 def _profile(context: Context, name: str, request: InspectRequest) -> Profile:
     if isinstance(target := open_table(context, name), LoggedTable):
         return logged.inspect(target, request.where, request.target_file_size)
-    return inspection.inspect(target, request.where, request.target_file_size).profile
+    return inspection.inspect(target, request.where, CompactRequest.within(request)).profile

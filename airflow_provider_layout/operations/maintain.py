@@ -46,7 +46,7 @@ def maintain(context: Context, request: MaintainRequest) -> MaintainReport:
     steps.warnings += [f"Not all was seen: {f.cause}" for f in before.advice if f.kind in ("unlisted", "no_journal")]
 
     def look_again() -> Profile:
-        return inspect(open_table(context, request.table), None, request.target_file_size, due.expiry).profile
+        return inspect(open_table(context, request.table), None, CompactRequest.within(request), due.expiry).profile
 
     try:
         _recover(steps, target, request, due)

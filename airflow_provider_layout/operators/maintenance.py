@@ -18,6 +18,10 @@ class InspectTableOperator(LayoutOperator):
     :param where: Work only on the partitions that match this Spark SQL predicate on partition columns. (templated)
     :param target_file_size: The size that new files should have. A file under half of it counts as small. The default
         is [layout] target_file_size in Airflow's configuration, or else 256MB. (templated)
+    :param max_file_size: Split the files that are over this size. Without it, that is twice the target size.
+        (templated)
+    :param min_input_files: Merge small files once there are this many, whatever that rewrites. Without it, a file is
+        merged only when that is worth its bytes. (templated)
     :param spark_conn_id: The Airflow connection to Spark, of type spark. A sensor also takes one of type spark_connect.
         The default is [layout] spark_conn_id in Airflow's configuration, or else spark_default. (templated)
     :param metastore_conn_id: The Airflow connection to the metastore, of type hive_metastore, or aws for Glue. With it,
@@ -44,12 +48,21 @@ class InspectTableOperator(LayoutOperator):
     request_type = InspectRequest
 
     def __init__(
-        self, *, table: str, where: str | None = None, target_file_size: int | str | None = None, **kwargs: Any
+        self,
+        *,
+        table: str,
+        where: str | None = None,
+        target_file_size: int | str | None = None,
+        max_file_size: int | str | None = None,
+        min_input_files: int | str | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.table = table
         self.where = where
         self.target_file_size = target_file_size
+        self.max_file_size = max_file_size
+        self.min_input_files = min_input_files
 
 
 class MaintainTableOperator(LayoutOperator):
@@ -72,8 +85,16 @@ class MaintainTableOperator(LayoutOperator):
         default is [layout] reader_cache_ttl in Airflow's configuration. (templated)
     :param target_file_size: The size that new files should have. A file under half of it counts as small. The default
         is [layout] target_file_size in Airflow's configuration, or else 256MB. (templated)
+    :param max_file_size: Split the files that are over this size. Without it, that is twice the target size.
+        (templated)
+    :param min_input_files: Merge small files once there are this many, whatever that rewrites. Without it, a file is
+        merged only when that is worth its bytes. (templated)
     :param cluster_by: Sort each partition by range on these columns, so that filters can skip files. Large files are
-        rewritten too. (templated)
+        rewritten too. Put desc after a column to sort it downwards. (templated)
+    :param zorder_by: Put each partition in Z-order on these columns, so that filters on any of them can skip files.
+        Large files are rewritten too. (templated)
+    :param compression: The codec of new files: zstd, snappy, gzip, zlib, lz4 or uncompressed. No file is rewritten only
+        for its codec. Without it, or with keep, new files have the codec of the old. (templated)
     :param min_age: Do not compact a partition whose newest file is younger than this, such as 2h. (templated)
     :param settle_time: How old the files of Trino, Flink and other writers that commit in place must be before they are
         touched. The default is [layout] settle_time in Airflow's configuration, or else 6h. (templated)
@@ -118,7 +139,11 @@ class MaintainTableOperator(LayoutOperator):
         sort_by: Sequence[str] | None = None,
         reader_cache_ttl: timedelta | float | str | None = None,
         target_file_size: int | str | None = None,
+        max_file_size: int | str | None = None,
+        min_input_files: int | str | None = None,
         cluster_by: Sequence[str] | None = None,
+        zorder_by: Sequence[str] | None = None,
+        compression: str | None = None,
         min_age: timedelta | float | str | None = None,
         settle_time: timedelta | float | str | None = None,
         max_bytes: int | str | None = None,
@@ -137,7 +162,11 @@ class MaintainTableOperator(LayoutOperator):
         self.sort_by = sort_by
         self.reader_cache_ttl = reader_cache_ttl
         self.target_file_size = target_file_size
+        self.max_file_size = max_file_size
+        self.min_input_files = min_input_files
         self.cluster_by = cluster_by
+        self.zorder_by = zorder_by
+        self.compression = compression
         self.min_age = min_age
         self.settle_time = settle_time
         self.max_bytes = max_bytes

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 from croniter import croniter
 from pydantic import PlainValidator, WithJsonSchema
 
-from airflow_provider_layout.model import copartitioning, dates, rebucketing, values
+from airflow_provider_layout.model import compaction, copartitioning, dates, rebucketing, values
 from airflow_provider_layout.model.maintenance import REPAIR_MODES
 from airflow_provider_layout.model.names import split_name
 from airflow_provider_layout.model.requests import ENGINES
@@ -149,6 +149,8 @@ Flag = Annotated[bool, _checked(values.flag), _schema({"enum": [True, False, "ye
 Count = Annotated[int, _checked(values.count), _schema({"type": "integer", "minimum": 0})]
 Positive = Annotated[int, _checked(_positive), _schema({"type": "integer", "minimum": 1})]
 BucketCount = Annotated[int, _checked(rebucketing.bucket_count), _schema({"type": "integer", "minimum": 1})]
+FileCount = Annotated[int, _checked(compaction.file_count), _schema({"type": "integer", "minimum": 2})]
+Compression = Annotated[str | None, _checked(compaction.compression), _schema({"enum": list(compaction.COMPRESSIONS)})]
 Size = Annotated[int, _checked(_file_size), _schema(_TEXT)]
 Budget = Annotated[int | None, _checked(_budget, nothing=_UNLIMITED), _schema(_AMOUNT, or_none=True)]
 Age = Annotated[timedelta, _checked(values.age), _schema(_AMOUNT)]

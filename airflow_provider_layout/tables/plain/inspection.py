@@ -80,16 +80,16 @@ class Inspection:
 def inspect(
     target: PlainTable,
     where: str | None,
-    target_file_size: int,
+    request: CompactRequest,
     expiry: Expiry | None = None,
     on_listing: Callable[[Listing], None] = lambda _: None,
 ) -> Inspection:
-    """Each partition is listed once, and `on_listing` sees it then.
+    """Each partition is listed once, and `on_listing` sees it then. Files are judged as `request` would.
 
     Without `expiry`, the retentions that were last applied to the table say which directories have expired.
     """
     runner = target.engine.runner(target.store, target.table.location)  # A table may have no work directory.
-    inventory, unlisted = _take_inventory(target, runner, where, target_file_size, on_listing)
+    inventory, unlisted = _take_inventory(target, runner, where, request, on_listing)
     registered = _observe_registered(target, where, expiry) if target.table.tracks_partitions else _Registered()
     journal = _observe_journal(target)
     profile = _profile(target, where, inventory, _row_group_sizes(target, runner, inventory), registered, journal)
@@ -108,10 +108,14 @@ def inspect(
 
 
 def _take_inventory(
-    target: PlainTable, runner: Runner, where: str | None, size: int, on_listing: Callable[[Listing], None]
+    target: PlainTable,
+    runner: Runner,
+    where: str | None,
+    request: CompactRequest,
+    on_listing: Callable[[Listing], None],
 ) -> tuple[Inventory, list[Note]]:
-    table, request = target.table, CompactRequest(table=target.table.name, target_file_size=size)
-    inventory, unlisted = Inventory(table, size), list[Note]()
+    table = target.table
+    inventory, unlisted = Inventory(table, request.target_file_size), list[Note]()
     for partitions in compaction.few_at_a_time(target.partitions(where=where)):
         listings, notes = target.listings(partitions)
         unlisted += notes.failed

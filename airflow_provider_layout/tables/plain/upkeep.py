@@ -35,13 +35,13 @@ def observe(target: PlainTable, request: MaintainRequest) -> Upkeep:
     ages = None if age is None else Ages(target, age, request.date_from, target.registry.specs())
     # An untracked table shows every directory, so none that is past retention would come back.
     expiry = Expiry(ages.leave_out if ages and table.tracks_partitions else None, retention_of(request))
-    compaction, has_candidates = CompactRequest.parse(request.to_dict() | {"max_bytes": None}), False
+    compaction, has_candidates = CompactRequest.within(request), False
 
     def on_listing(listing: Listing) -> None:
         nonlocal has_candidates
         has_candidates = has_candidates or any(candidates(table, listing, compaction))
 
-    seen = inspect(target, None, request.target_file_size, expiry, on_listing)
+    seen = inspect(target, None, compaction, expiry, on_listing)
     is_unfinished = seen.profile.unfinished or seen.journal.has_late_renames or REBUCKETING in table.properties
     is_mid_change = bool(is_unfinished or seen.profile.fences)
     return Upkeep(seen, ages, expiry, is_mid_change, has_candidates or is_mid_change or bool(seen.unlisted))
