@@ -5,16 +5,21 @@ A location is a Hadoop path, such as `file:/data/a b`: a scheme, then a path tha
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
 from airflow_provider_layout.model.names import Spec, partition_name, quote, split_name
 
 S3_SCHEMES = ("s3a", "s3", "s3n")
+AZURE_SCHEMES = ("abfss", "abfs")
 REBUCKETING = "airflow.layout.rebucketing"
 """A table property that holds the change's id for as long as a rebucket has the table unbucketed."""
 
-ARCHIVES = ("GLACIER", "DEEP_ARCHIVE")
-"""The storage classes of S3 whose objects cannot be read."""
+ARCHIVES = ("GLACIER", "DEEP_ARCHIVE", "Archive")
+"""The storage classes of S3, and the tier of Azure, whose objects cannot be read. Google's ARCHIVE can be."""
+ENCODED = "Content-Encoding"
+"""The `access` of an object that some readers get decompressed, and others as it is stored."""
+_AZURE_SERVICE = re.compile(r"^([^/.]+)\.(?:dfs|blob)\.")
 
 
 @dataclass(frozen=True)
@@ -125,10 +130,18 @@ def base_name(location: str) -> str:
     return location.rpartition("/")[2]
 
 
-def in_one_scheme(location: str) -> str:
-    """For telling whether two locations are the same place, which S3 has under several schemes."""
+def spellings_of(location: str) -> tuple[str, ...]:
+    """S3 has a place under several schemes, and Azure also under two hosts. The order is the same for each."""
     scheme, _, rest = location.partition("://")
-    return f"{S3_SCHEMES[0]}://{rest}" if scheme in S3_SCHEMES else location
+    if scheme in AZURE_SCHEMES:
+        rests = dict.fromkeys(_AZURE_SERVICE.sub(service, rest) for service in (r"\1.dfs.", r"\1.blob."))
+        return tuple(f"{other}://{rest}" for rest in rests for other in AZURE_SCHEMES)
+    return tuple(f"{other}://{rest}" for other in S3_SCHEMES) if scheme in S3_SCHEMES else (location,)
+
+
+def in_one_scheme(location: str) -> str:
+    """For telling whether two locations are the same place."""
+    return spellings_of(location)[0]
 
 
 def is_within(location: str, directory: str) -> bool:

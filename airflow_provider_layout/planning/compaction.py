@@ -12,7 +12,7 @@ from typing import TypeVar
 from airflow_provider_layout.model.compaction import CompactRequest
 from airflow_provider_layout.model.reports import Note
 from airflow_provider_layout.model.rewriting import FileGroup, Footer, Input, Listing
-from airflow_provider_layout.model.table import ARCHIVES, Entry, File, Partition, Table
+from airflow_provider_layout.model.table import ARCHIVES, ENCODED, Entry, File, Partition, Table
 from airflow_provider_layout.planning import files
 from airflow_provider_layout.planning.formats import REWRITABLE, obstacle_to_compaction
 
@@ -73,6 +73,8 @@ def oddity(entry: Entry) -> str | None:
         return "a symbolic link"
     if entry.access in ARCHIVES:
         return "an archived object"
+    if entry.access == ENCODED:
+        return "an object with a Content-Encoding, which engines do not read alike"
     return "an empty file" if entry.file.size == 0 else None
 
 

@@ -6,7 +6,8 @@ import threading
 from typing import NamedTuple
 
 from airflow_provider_layout.model.table import Entry, File
-from airflow_provider_layout.stores.s3.client import Client, Head, Page
+from airflow_provider_layout.stores.objects.client import Head, Page
+from airflow_provider_layout.stores.s3.client import Client
 from airflow_provider_layout.stores.s3.errors import error_for
 
 PAGE_SIZE = 3

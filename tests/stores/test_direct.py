@@ -14,8 +14,9 @@ from airflow_provider_layout.stores.direct import open_direct_store
 from airflow_provider_layout.stores.hadoop_conf import hadoop_settings
 from airflow_provider_layout.stores.hdfs import connection as hdfs
 from airflow_provider_layout.stores.local import LocalStore
+from airflow_provider_layout.stores.objects.client import Head
 from airflow_provider_layout.stores.s3.boto_client import BotoClient
-from airflow_provider_layout.stores.s3.client import Copy, Head
+from airflow_provider_layout.stores.s3.client import Copy
 from airflow_provider_layout.stores.s3.credentials import keys_to_use
 from airflow_provider_layout.stores.s3.settings import bucket_settings
 from tests.stores.environment import isolate
@@ -201,7 +202,7 @@ def test_a_name_service_that_only_the_cluster_knows_needs_spark(monkeypatch):
         opened("hdfs://service.invalid/t")
 
 
-@pytest.mark.parametrize("location", ["gs://lake/t", "viewfs://all/t", "hdfs:///t", "s3a://key:hush@lake/t"])
+@pytest.mark.parametrize("location", ["webhdfs://lake/t", "viewfs://all/t", "hdfs:///t", "s3a://key:hush@lake/t"])
 def test_any_other_location_needs_spark(location):
     with pytest.raises(NeedsSpark) as failure:
         opened(location)

@@ -19,7 +19,8 @@ from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.rewriting import ArrowAccess
 from airflow_provider_layout.model.table import Entry, File
 from airflow_provider_layout.spark.jvm import Jvm
-from airflow_provider_layout.stores.s3.client import Client, Copy, Head, Page
+from airflow_provider_layout.stores.objects.client import Head, Page
+from airflow_provider_layout.stores.s3.client import Client, Copy
 from airflow_provider_layout.stores.s3.errors import error_for
 
 _MODEL = "software.amazon.awssdk.services.s3.model."

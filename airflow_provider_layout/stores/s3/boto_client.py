@@ -20,9 +20,11 @@ from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.rewriting import ArrowAccess
 from airflow_provider_layout.model.table import Entry, File
 from airflow_provider_layout.stores.aws import Aws
-from airflow_provider_layout.stores.s3.client import THREADS, Client, Copy, Head, Page
+from airflow_provider_layout.stores.objects.client import THREADS, Head, Page
+from airflow_provider_layout.stores.objects.errors import Busy
+from airflow_provider_layout.stores.s3.client import Client, Copy
 from airflow_provider_layout.stores.s3.credentials import keys_to_use
-from airflow_provider_layout.stores.s3.errors import Busy, error_for
+from airflow_provider_layout.stores.s3.errors import error_for
 from airflow_provider_layout.stores.s3.settings import BucketSettings
 
 _REQUEST = "layout-request"

@@ -1,77 +1,46 @@
-"""One bucket: pages, batches and retries over a client's single requests, and the mark that tells copies apart."""
+"""One bucket of S3: copies that keep tags and encryption, and deletes in bulk."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from airflow_provider_layout.model.table import File
-from airflow_provider_layout.planning.footers import digest
-from airflow_provider_layout.stores.s3.client import THREADS, Client, Copy, Head, Page
+from airflow_provider_layout.stores.objects.bucket import LINEAGE, ObjectBucket, lineage
+from airflow_provider_layout.stores.objects.client import THREADS, Head
+from airflow_provider_layout.stores.objects.errors import Busy, ConditionFailed, patiently
+from airflow_provider_layout.stores.s3.client import Client, Copy
 from airflow_provider_layout.stores.s3.copying import needs_parts, send_copy
-from airflow_provider_layout.stores.s3.errors import Busy, ConditionFailed, Unimplemented, patiently
+from airflow_provider_layout.stores.s3.errors import Unimplemented
 
-_LINEAGE = "layout-lineage"
 _KEYS_PER_DELETE, _DELETES_AT_ONCE = 250, 4
 """A request takes time for each of its keys, and each key counts against the rate that S3 allows a prefix."""
 _TRANSIENT = ("SlowDown", "InternalError", "ServiceUnavailable", "ConditionalRequestConflict", "OperationAborted")
 
 
-def lineage(head: Head) -> str:
-    """Equal for an object and all copies that were made of it here, and for nothing else, however alike."""
-    return head.metadata.get(_LINEAGE) or digest(head.file.name, head.file.etag, head.file.mtime_ns // 10**9)
-
-
-def is_copy(head: Head) -> bool:
-    return _LINEAGE in head.metadata
-
-
-class Bucket:
-    """Keys are whole keys, and so are the names of the files that it returns."""
-
-    def __init__(self, client: Client) -> None:
-        self.client = client
+class Bucket(ObjectBucket):
+    client: Client
 
     @property
     def is_amazon(self) -> bool:
         """False until the first listing has shown it."""
         return self.client.server == "AmazonS3"
 
-    def pages(self, prefix: str, *, flat: bool = False, size: int | None = None) -> Iterator[Page]:
-        token = None
-        while True:
-            page = patiently(partial(self.client.list, prefix, flat=flat, size=size, token=token))
-            yield page
-            if (token := page.next_token) is None:
-                return
-
-    def list(self, prefix: str, *, flat: bool = False) -> Page:
-        """All the pages as one."""
-        pages = tuple(self.pages(prefix, flat=flat))
-        return Page(
-            [entry for page in pages for entry in page.objects], [name for page in pages for name in page.prefixes]
-        )
-
-    def head(self, key: str) -> Head:
-        return patiently(lambda: self.client.head(key))
+    @property
+    def lists_flat(self) -> bool:
+        """SeaweedFS keeps the directories of deleted objects for a while, and counts them against a flat listing's page
+        without showing them. It then leaves out the objects behind them, and calls the listing complete.
+        """
+        return self.is_amazon
 
     def tags(self, key: str) -> dict[str, str]:
         # S3 copies a tagged object only for a user who may read tags, so without that right no tag gets lost.
         with contextlib.suppress(PermissionError, Unimplemented):
             return patiently(lambda: self.client.tags(key))
         return {}
-
-    def get(self, key: str, limit: int | None) -> bytes:
-        return patiently(lambda: self.client.get(key, limit))
-
-    def get_listed(self, file: File) -> tuple[Head, bytes] | None:
-        return patiently(lambda: self.client.get_listed(file))
-
-    def put(self, key: str, content: bytes, *, only_if_new: bool) -> None:
-        patiently(lambda: self.client.put(key, content, only_if_new=only_if_new))
 
     def copy(self, source: Bucket, head: Head, key: str, etag: str | None) -> None:
         """Copy a file that has this ETag, with its metadata, tags, class and encryption, to a key that is free."""
@@ -85,7 +54,7 @@ class Bucket:
             source_key=file.name,
             key=key,
             like=head,
-            metadata={**head.metadata, _LINEAGE: lineage(head)},
+            metadata={**head.metadata, LINEAGE: lineage(head)},
             tags=source.tags(file.name) if in_parts else {},
             source_etag=etag,
             only_if_new=True,
@@ -113,6 +82,9 @@ class Bucket:
         ]
         with ThreadPoolExecutor(_DELETES_AT_ONCE) as pool:
             tuple((pool.map if len(requests) > 1 else map)(patiently, requests))
+
+    def delete_tree(self, prefix: str, files: Sequence[File]) -> None:
+        self.delete({file.name: None for file in files})
 
     def _delete_if(self, key: str, etag: str) -> None:
         try:

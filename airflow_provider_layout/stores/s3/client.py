@@ -2,48 +2,11 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from airflow_provider_layout.model.rewriting import ArrowAccess
-from airflow_provider_layout.model.table import ARCHIVES, Entry, File
-
-THREADS = 32
-"""How many requests a client gets at once from one caller."""
-
-
-@dataclass(frozen=True)
-class Page:
-    objects: list[Entry]
-    """Each with its storage class as its `access`."""
-    prefixes: list[str]
-    next_token: str | None = None
-
-
-@dataclass(frozen=True)
-class Head:
-    file: File
-    metadata: dict[str, str]
-    storage_class: str | None = None
-    """None where S3 names none, as it does for STANDARD."""
-    encryption: str | None = None
-    kms_key: str | None = None
-    response: Any = None
-    """The SDK's own answer, from which the client takes whatever else a copy should keep."""
-
-    @property
-    def class_of_copy(self) -> str:
-        """In an archive, the copy of a restored object could not be read, or moved on."""
-        return "STANDARD" if self.storage_class is None or self.storage_class in ARCHIVES else self.storage_class
-
-    def is_stored_like(self, other: Head) -> bool:
-        return (
-            self.class_of_copy == other.class_of_copy
-            and self.encryption == other.encryption
-            and self.kms_key == other.kms_key
-        )
+from airflow_provider_layout.stores.objects.client import Head, ObjectClient
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,15 +30,12 @@ class Copy:
         return f"{self.source.root}/{self.source_key}"
 
 
-class Client(ABC):
-    """Single requests to one bucket, with no retries but the SDK's own. It raises what `errors.error_for` gives.
+class Client(ObjectClient):
+    """It raises what `errors.error_for` gives.
 
-    Keys are whole keys, and so are the names of the files that it returns. Their times are in whole seconds, since
-    S3 gives a HEAD no more, and their ETags keep their quotes.
+    The times of files are in whole seconds, since S3 gives a HEAD no more, and their ETags keep their quotes.
     """
 
-    root: str
-    """Scheme and bucket."""
     name: str
     """The bucket, as a request names it."""
     server: str | None = None
@@ -89,24 +49,7 @@ class Client(ABC):
         """The method that the client is set to write with, such as `SSE-KMS` or `CSE-KMS`. Empty if it has none."""
 
     @abstractmethod
-    def list(self, prefix: str, *, flat: bool, size: int | None, token: str | None) -> Page:
-        """The objects under a prefix, and unless `flat`, the prefixes one level down instead of their objects."""
-
-    @abstractmethod
-    def head(self, key: str) -> Head: ...
-
-    @abstractmethod
     def tags(self, key: str) -> dict[str, str]: ...
-
-    @abstractmethod
-    def get(self, key: str, limit: int | None) -> bytes: ...
-
-    def get_listed(self, file: File) -> tuple[Head, bytes] | None:
-        """An object with what `head` would say of it. None if it is no longer this file, or the client has no way."""
-        return None
-
-    @abstractmethod
-    def put(self, key: str, content: bytes, *, only_if_new: bool) -> None: ...
 
     @abstractmethod
     def copy(self, copy: Copy) -> None: ...
@@ -127,15 +70,8 @@ class Client(ABC):
     def abort_upload(self, key: str, upload: str) -> None: ...
 
     @abstractmethod
-    def delete(self, key: str, etag: str | None) -> None: ...
-
-    @abstractmethod
     def delete_many(self, etags: Mapping[str, str | None]) -> dict[str, str]:
         """Deletes each key, on condition of its ETag if it has one. Returns S3's code for each key that failed."""
-
-    @abstractmethod
-    def arrow_access(self) -> ArrowAccess | str:
-        """How pyarrow reaches the bucket as this client does, or why it cannot."""
 
     def _require_token(self, prefix: str, token: str | None) -> str:
         """For a page that is not the last, and must not pass for it."""

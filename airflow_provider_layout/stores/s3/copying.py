@@ -8,8 +8,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from airflow_provider_layout.stores.s3.client import THREADS, Client, Copy
-from airflow_provider_layout.stores.s3.errors import NoUpload, patiently
+from airflow_provider_layout.stores.objects.client import THREADS
+from airflow_provider_layout.stores.objects.errors import patiently
+from airflow_provider_layout.stores.s3.client import Client, Copy
+from airflow_provider_layout.stores.s3.errors import NoUpload
 
 _MAX_COPY_BYTES, _MAX_PARTS = 5 * 2**30, 10_000  # S3's limits.
 _PART_BYTES = 128 * 2**20

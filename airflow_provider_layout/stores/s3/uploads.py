@@ -14,10 +14,11 @@ import uuid
 from collections.abc import Callable
 
 from airflow_provider_layout.model.table import File
+from airflow_provider_layout.stores.objects.errors import ConditionFailed
 from airflow_provider_layout.stores.s3.bucket import Bucket
 from airflow_provider_layout.stores.s3.client import Copy
 from airflow_provider_layout.stores.s3.copying import Upload, abort, copy_parts
-from airflow_provider_layout.stores.s3.errors import ConditionFailed, NoUpload
+from airflow_provider_layout.stores.s3.errors import NoUpload
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,8 @@ import pytest
 from airflow_provider_layout.model.errors import Refused
 from airflow_provider_layout.stores.aws import Aws
 from airflow_provider_layout.stores.direct import open_direct_store
-from airflow_provider_layout.stores.s3 import copying, errors
+from airflow_provider_layout.stores.objects import errors
+from airflow_provider_layout.stores.s3 import copying
 from tests.cluster.stores.support import direct_store, error, files
 from tests.cluster.stores.test_s3_keeping import KEY, TAGS, Objects
 from tests.cluster.stores.test_s3_replies import answer

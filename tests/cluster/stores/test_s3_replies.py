@@ -7,7 +7,7 @@ import pytest
 from airflow_provider_layout import Layout
 from airflow_provider_layout.model.errors import Refused
 from airflow_provider_layout.stores.hadoop import open_store
-from airflow_provider_layout.stores.s3 import errors
+from airflow_provider_layout.stores.objects import errors
 from tests.cluster.stores.support import error, files, fill
 from tests.support import make_table
 
