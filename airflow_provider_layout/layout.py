@@ -97,6 +97,7 @@ class Layout:
         self,
         table: str,
         *,
+        where: str | None = None,
         repair: str = "add",
         older_than: Duration | None = None,
         date_from: str | None = None,
@@ -115,14 +116,17 @@ class Layout:
         min_age: Duration | None = None,
         settle_time: Duration = SETTLE_TIME,
         max_bytes: int | str | None = None,
+        max_duration: Duration | None = None,
         dry_run: bool | str = False,
     ) -> maintenance.MaintainReport:
         """Repair, apply retention, rebucket, compact and expire backups, in that order.
 
         :param table: The table's name, such as db.events, or a directory's URI.
+        :param where: Repair, drop and compact only the partitions that match this Spark SQL predicate on partition
+            columns. A rebucket still takes the whole table.
         :param repair: What the repair does: add, drop, sync or none. With add it registers new directories, with drop
             it drops the partitions that have no directory, and with sync it does both. The default is add.
-        :param older_than: Drop the partitions whose value is a date older than this, such as 90d.
+        :param older_than: Drop the partitions whose value is a date older than this, such as 90d or 13 months.
         :param date_from: Where a partition's date is written, such as dt=yyyyMMdd or year/month/day. Without it, the
             one partition column that holds dates is read.
         :param delete_data: Move the files of an external table's dropped partitions to the backup, which deletes them
@@ -148,6 +152,7 @@ class Layout:
         :param settle_time: How old the files of Trino, Flink and other writers that commit in place must be before they
             are touched. The default is 6h.
         :param max_bytes: Compact at most this much data, such as 50GB. With 0, the table is not compacted.
+        :param max_duration: Start no further batch of the compaction after it has run this long, such as 30min.
         :param dry_run: Report what would be done, and write nothing.
         """
         return cast("maintenance.MaintainReport", self.run(maintenance.MaintainRequest.parse(locals())))
@@ -205,6 +210,7 @@ class Layout:
         join_conf: Mapping[str, Any] | None = None,
         verify: str = "rows",
         max_skew: float | str | None = None,
+        accept_broadcast: bool | str = False,
     ) -> copartitioning.CoPartitioningReport:
         """Whether the tables join without a shuffle, and without missing rows.
 
@@ -215,6 +221,7 @@ class Layout:
         :param verify: How deep to check: rows, names or metadata. The first hashes every row's keys, the second checks
             file names and fences, and the third looks at no file. The default is rows.
         :param max_skew: Fail the check if the largest bucket is more than this many times the average.
+        :param accept_broadcast: Pass a join that needs no shuffle only because Spark would broadcast its small side.
         """
         request = copartitioning.CoPartitioningRequest.parse(locals())
         return cast("copartitioning.CoPartitioningReport", self.run(request))
@@ -222,8 +229,10 @@ class Layout:
     def check_partitions(
         self,
         table: str,
-        partitions: Partitions,
+        partitions: Partitions | None = None,
         *,
+        where: str | None = None,
+        min_partitions: int | str | None = None,
         success_file: str | None = None,
         min_age: Duration | None = None,
         max_small_files: int | str | None = None,
@@ -233,6 +242,8 @@ class Layout:
         :param table: The table's name, such as db.events.
         :param partitions: The partitions that must be ready. Each is a dict or a name such as dt=2024-01-01/country=RO,
             and may leave out columns.
+        :param where: Check the partitions that match this Spark SQL predicate on partition columns.
+        :param min_partitions: How many partitions must match in all, such as 24 for the hours of a day.
         :param success_file: The name of a file that each partition's directory must hold, such as _SUCCESS.
         :param min_age: How old each partition's newest file must be, such as 10min.
         :param max_small_files: How many files under 128MB each partition may have.
@@ -346,7 +357,7 @@ class Layout:
         :param partitions: Drop only these partitions. Each is a dict or a name such as dt=2024-01-01/country=RO, and
             may leave out columns.
         :param where: Work only on the partitions that match this Spark SQL predicate on partition columns.
-        :param older_than: Drop only the partitions whose value is a date older than this, such as 90d.
+        :param older_than: Drop only the partitions whose value is a date older than this, such as 90d or 13 months.
         :param date_from: Where a partition's date is written, such as dt=yyyyMMdd or year/month/day. Without it, the
             one partition column that holds dates is read.
         :param delete_data: Move the files of an external table's dropped partitions to the backup, which deletes them

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
@@ -48,6 +50,22 @@ class Selector(ABC):
         if where:
             matching = self.matching(table, specs, where)
             chosen = [index for index in chosen if index in matching]
+        return chosen
+
+    def may_select(
+        self, table: Table, specs: Sequence[Spec], partitions: Sequence[Spec] | None = None, where: str | None = None
+    ) -> Sequence[int]:
+        """As `select`, for specs that all have only the first columns: those below which something may match."""
+        known, below = table.partition_columns[: len(specs[0])], table.partition_columns[len(specs[0]) :]
+        if not below:
+            return self.select(table, specs, partitions, where)
+        named = [resolve_spec(table, spec) for spec in partitions or ()]
+        named = [{name: value for name, value in spec.items() if name in specs[0]} for spec in named]
+        upper = dataclasses.replace(table, partition_columns=known)
+        chosen = self.select(upper, specs, named)
+        # A part of a predicate may fail on values that the rest of it rules out.
+        with contextlib.suppress(InvalidArgument):
+            return self.select(upper, specs, named, where and self.relax(where, [column.name for column in below]))
         return chosen
 
     def typed(self, table: Table, specs: Sequence[Spec]) -> list[Spec]:

@@ -7,7 +7,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+from airflow_provider_layout.checks.directories import Lister
 from airflow_provider_layout.model.names import Spec, quote, split_name
+from airflow_provider_layout.model.readiness import CheckPartitionsRequest
 from airflow_provider_layout.model.table import Column, Table
 from airflow_provider_layout.planning.join_plan import JoinPlan
 from airflow_provider_layout.planning.join_remedies import Side
@@ -59,10 +61,12 @@ class Observer(ABC):
         """None if there is no such table yet. Later calls see it as it is now, and not as it was cached."""
 
     @abstractmethod
-    def look_into(
-        self, table: Table, wanted: Sequence[Spec], success_file: str | None
-    ) -> tuple[list[ObservedPartition], list[Spec]]:
+    def look_into(self, table: Table, request: CheckPartitionsRequest) -> tuple[list[ObservedPartition], list[Spec]]:
         """The registered partitions that match, named as their types print them, and the specs that match none."""
+
+    @abstractmethod
+    def lister(self, table: Table, request: CheckPartitionsRequest) -> Lister:
+        """For the table's directory and those below it, at least as far as the request's scope reaches."""
 
     @abstractmethod
     def job_settings(self, subject: str, join_conf: Mapping[str, str]) -> AbstractContextManager[list[str]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from airflow_provider_layout import __version__
-from airflow_provider_layout.model import compaction, copartitioning, values
+from airflow_provider_layout.model import ages, compaction, copartitioning, values
 from airflow_provider_layout.model.errors import InvalidArgument
 from airflow_provider_layout.model.help import help_of, public_fields
 from airflow_provider_layout.model.operations import REQUESTS
@@ -27,6 +27,7 @@ _PLACEHOLDERS: dict[Any, str] = {
     values.budget: "SIZE",
     values.duration: "DURATION",
     values.age: "DURATION",
+    ages.retention: "AGE",
     values.location: "URI",
     values.count: "N",
     compaction.file_count: "N",
@@ -105,7 +106,7 @@ def _add_field(parser: argparse._ActionsContainer, field: dataclasses.Field[Any]
     flag, kind = "--" + field.name.replace("_", "-"), field.metadata["parse"]
     text = help_of(field).replace("%", "%%")
     # After a list of tables, nothing would tell where the keys begin.
-    if field.default is dataclasses.MISSING and kind is not copartitioning.keys:
+    if (field.default is dataclasses.MISSING and kind is not copartitioning.keys) or field.metadata["positional"]:
         positional = parser.add_argument(field.name.upper(), nargs="+" if kind in _LISTS else None, help=text)
         # The flag may stand in for it. With nargs="?", no flag could come between two positional arguments.
         positional.required = False

@@ -17,6 +17,10 @@ _DAY = timedelta(days=1)
 _PLAIN = frozenset((str, int, type(None)))
 
 
+class AsText:
+    """A value that is stored as it prints, and that its own parser reads."""
+
+
 def encode(value: Any) -> Any:
     if type(value) in _PLAIN:  # Most of a journal's values are, so this comes first.
         return value
@@ -28,6 +32,8 @@ def encode(value: Any) -> Any:
         return [encode(item) for item in value]
     if isinstance(value, dict):
         return {key: encode(item) for key, item in value.items()}
+    if isinstance(value, AsText):
+        return str(value)
     if isinstance(value, timedelta):
         return f"{value.total_seconds():f}".removesuffix(".000000") + "s" if value % _DAY else f"{value.days}d"
     return {name: encode(getattr(value, name)) for name in _hints(value.__class__)}

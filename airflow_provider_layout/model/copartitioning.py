@@ -95,6 +95,9 @@ class CoPartitioningRequest(Request):
     max_skew: float | None = argument(
         ratio, "Fail the check if the largest bucket is more than this many times the average."
     )
+    accept_broadcast: bool = argument(
+        values.flag, "Pass a join that needs no shuffle only because Spark would broadcast its small side.", False
+    )
     passed: dict[str, PassedFiles] | None = dataclasses.field(
         default=None, repr=False, metadata={"parse": dict, "help": "What earlier checks passed.", "internal": True}
     )
@@ -169,7 +172,9 @@ class CoPartitioningReport(CheckReport):
         if not self.ok:
             return f"{names} are not fit to join: {self._objection()}"
         checked = {"rows": "every row is in its bucket", "names": "no row was read", "metadata": "no file was checked"}
-        return f"{names} join without a shuffle; {checked[self.verify]}."
+        small = " and ".join(dict.fromkeys(side.table for side in self.sides if side.broadcast))
+        how = f" while Spark broadcasts {small}" if self.shuffles and small else ""
+        return f"{names} join without a shuffle{how}; {checked[self.verify]}."
 
     def to_dict(self) -> dict[str, Any]:
         return {name: value for name, value in super().to_dict().items() if name != "passed" or value is not None}

@@ -7,7 +7,7 @@ from dataclasses import MISSING, dataclass
 from datetime import timedelta
 from typing import Any
 
-from airflow_provider_layout.model import compaction, rebucketing, values
+from airflow_provider_layout.model import ages, compaction, rebucketing, values
 from airflow_provider_layout.model.codec import decode
 from airflow_provider_layout.model.errors import NeedsSpark
 from airflow_provider_layout.model.inspection import Profile
@@ -33,14 +33,19 @@ class MaintainRequest(TableRequest):
 
     operation = "maintain"
 
+    where: str | None = argument(
+        values.text,
+        "Repair, drop and compact only the partitions that match this Spark SQL predicate on partition columns."
+        " A rebucket still takes the whole table.",
+    )
     repair: str = argument(
         values.choice(*REPAIR_MODES),
         "What the repair does: add, drop, sync or none. With add it registers new directories, with drop it drops the"
         " partitions that have no directory, and with sync it does both.",
         "add",
     )
-    older_than: timedelta | None = argument(
-        values.age, "Drop the partitions whose value is a date older than this, such as 90d."
+    older_than: ages.Age | None = argument(
+        ages.retention, "Drop the partitions whose value is a date older than this, such as 90d or 13 months."
     )
     date_from: str | None = date_from_argument()
     delete_data: bool = delete_data_argument()
@@ -59,6 +64,9 @@ class MaintainRequest(TableRequest):
     settle_time: timedelta = settle_time_argument()
     max_bytes: int | None = argument(
         values.budget, "Compact at most this much data, such as 50GB. With 0, the table is not compacted."
+    )
+    max_duration: timedelta | None = argument(
+        values.duration, "Start no further batch of the compaction after it has run this long, such as 30min."
     )
     dry_run: bool = dry_run_argument()
 

@@ -6,7 +6,7 @@ from dataclasses import MISSING, dataclass
 from datetime import timedelta
 from typing import Any
 
-from airflow_provider_layout.model import dates, values
+from airflow_provider_layout.model import ages, dates, values
 from airflow_provider_layout.model.names import Spec
 from airflow_provider_layout.model.reports import ChangeReport, Note, format_size, plural
 from airflow_provider_layout.model.requests import (
@@ -131,8 +131,8 @@ class DropPartitionsRequest(TableRequest):
         " and may leave out columns.",
     )
     where: str | None = where_argument()
-    older_than: timedelta | None = argument(
-        values.age, "Drop only the partitions whose value is a date older than this, such as 90d."
+    older_than: ages.Age | None = argument(
+        ages.retention, "Drop only the partitions whose value is a date older than this, such as 90d or 13 months."
     )
     date_from: str | None = date_from_argument()
     delete_data: bool = delete_data_argument()

@@ -11,6 +11,7 @@ from airflow_provider_layout.model.findings import CheckReport
 from airflow_provider_layout.model.names import Spec, is_path
 from airflow_provider_layout.model.reports import plural
 from airflow_provider_layout.model.requests import TableRequest, argument
+from airflow_provider_layout.model.table import Table
 
 
 def _registered_table(value: Any) -> str:
@@ -35,11 +36,17 @@ class CheckPartitionsRequest(TableRequest):
     needs_jvm = False
 
     table: str = argument(_registered_table, "The table's name, such as db.events.", MISSING)
-    partitions: tuple[Spec, ...] = argument(
+    partitions: tuple[Spec, ...] | None = argument(
         values.partitions,
         "The partitions that must be ready. Each is a dict or a name such as dt=2024-01-01/country=RO,"
         " and may leave out columns.",
-        MISSING,
+        positional=True,
+    )
+    where: str | None = argument(
+        values.text, "Check the partitions that match this Spark SQL predicate on partition columns."
+    )
+    min_partitions: int | None = argument(
+        values.count, "How many partitions must match in all, such as 24 for the hours of a day."
     )
     success_file: str | None = argument(
         _file_name, "The name of a file that each partition's directory must hold, such as _SUCCESS."
@@ -48,6 +55,14 @@ class CheckPartitionsRequest(TableRequest):
         values.duration, "How old each partition's newest file must be, such as 10min."
     )
     max_small_files: int | None = argument(values.count, "How many files under 128MB each partition may have.")
+
+    def __post_init__(self) -> None:
+        if not (self.partitions or self.where):
+            raise ValueError("partitions or where must say what to wait for")
+
+    def names_each_partition(self, table: Table) -> bool:
+        """Then no other can be in its scope, registered or not."""
+        return all(len(spec) == len(table.partition_columns) for spec in self.partitions or [{}])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +83,7 @@ class CheckPartitionsReport(CheckReport):
     table: str
     partitions_ready: int = 0
     partitions_unready: int = 0
-    """A spec that matches no registered partition counts as one."""
+    """A spec that matches no registered partition counts as one, and so does an unregistered directory."""
     partitions: tuple[PartitionState, ...] = ()
 
     @property

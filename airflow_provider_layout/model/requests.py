@@ -19,13 +19,13 @@ MAX_LOCAL_BYTES = 2**30
 ENGINES = ("auto", "local", "spark")
 
 
-def argument(parse: Callable[[Any], Any], help: str, default: Any = None) -> Any:
-    """A field with its parser and its help. `MISSING` as the default makes it required.
+def argument(parse: Callable[[Any], Any], help: str, default: Any = None, *, positional: bool = False) -> Any:
+    """A field with its parser and its help. `MISSING` as the default makes it required, and positional in the command.
 
     The help is whole sentences of plain text, of which an error quotes the first. Every door shows it, so run
     `make generated` after changing it.
     """
-    return dataclasses.field(default=default, metadata={"parse": parse, "help": help})
+    return dataclasses.field(default=default, metadata={"parse": parse, "help": help, "positional": positional})
 
 
 def dry_run_argument() -> Any:

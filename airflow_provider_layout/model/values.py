@@ -113,7 +113,7 @@ def _length_of_time(value: Any, *, m_is_minutes: bool) -> timedelta:
         return timedelta(0)
     parts = re.findall(_AMOUNT, written)
     if any(unit == "M" for _, unit in parts) or (len(parts) == 1 and parts[0][1] == "m" and not m_is_minutes):
-        raise ValueError(f"{value!r} may mean minutes or months: write min, or a number of days")
+        raise ValueError(f"{value!r} may mean minutes or months: write min, or months or days in full")
     if not parts or re.sub(_AMOUNT, "", written).strip() or any(unit.lower() not in _SECONDS for _, unit in parts):
         raise ValueError(f"{value!r} is not a duration with a unit, such as 30min, 12h or 90d")
     seconds = sum(float(amount) * _SECONDS[unit.lower()] for amount, unit in parts)

@@ -22,7 +22,7 @@ def check_copartitioning(context: Context, request: CoPartitioningRequest) -> Co
         if missing := tuple(placement.missing_table(name) for name, found in named.items() if not found):
             return dataclasses.replace(report, findings=missing, seconds=context.elapsed())
         inputs = resolve_inputs(observer, request, [found for name in request.tables if (found := named[name])])
-        join = observe_join(observer, inputs)
+        join = observe_join(observer, inputs, accept_broadcast=request.accept_broadcast)
         tables, passed = observe_files(observer, request, inputs)
 
         size_of = table_sizes(observer, inputs, tables)

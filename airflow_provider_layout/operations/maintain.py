@@ -32,7 +32,7 @@ from airflow_provider_layout.tables.logged.base import LoggedTable
 from airflow_provider_layout.tables.plain import upkeep
 from airflow_provider_layout.tables.plain.inspection import inspect
 from airflow_provider_layout.tables.plain.refusals import open_table
-from airflow_provider_layout.tables.plain.retentions import Retentions, retention_of
+from airflow_provider_layout.tables.plain.retentions import Retentions
 from airflow_provider_layout.tables.plain.table import PlainTable
 from airflow_provider_layout.tables.plain.upkeep import Upkeep
 
@@ -46,7 +46,8 @@ def maintain(context: Context, request: MaintainRequest) -> MaintainReport:
     steps.warnings += [f"Not all was seen: {f.cause}" for f in before.advice if f.kind in ("unlisted", "no_journal")]
 
     def look_again() -> Profile:
-        return inspect(open_table(context, request.table), None, CompactRequest.within(request), due.expiry).profile
+        reopened = open_table(context, request.table)
+        return inspect(reopened, request.where, CompactRequest.within(request), due.expiry).profile
 
     try:
         _recover(steps, target, request, due)
@@ -107,12 +108,13 @@ def _retain(steps: Steps, target: PlainTable, request: MaintainRequest, due: Upk
     if due.ages and not table.partition_columns:
         steps.warnings.append("It has no partitions, so retention drops nothing.")
     elif due.ages:
-        if due.is_mid_change or not due.ages.keeps_all() or (expired and (table.managed or request.delete_data)):
+        takes_directories = expired and (table.managed or request.delete_data)
+        if due.is_mid_change or takes_directories or not due.ages.keeps_all(request.where):
             steps.run(functools.partial(drop_partitions, remember=False), DropPartitionsRequest)
         elif expired:
             steps.warnings.append(drops.warning_that_files_stay([Note(d.path, drops.EXTERNAL) for d in expired]))
     if not request.dry_run and DropPartitionsRequest.operation not in steps.errors:
-        Retentions(target).remember_maintenance(retention_of(request))
+        Retentions(target).remember_maintenance(request)
 
 
 def _compact(steps: Steps, target: PlainTable, request: MaintainRequest, due: Upkeep) -> None:

@@ -137,9 +137,9 @@ class RequestOperator(BaseOperator):
         try:
             request = self.request_type.parse(arguments)
             settings = Settings.parse({**of_settings, "table": request.subject})
-            return Order(
-                request, settings, _task_name(context), _parse_conf(reveal_all(self.spark_conf), request.subject)
-            )
+            # A policy's rule may have settings for its table.
+            conf = _parse_conf(reveal_all(self.spark_conf), request.subject) | arguments.get("spark_conf", {})
+            return Order(request, settings, _task_name(context), conf)
         except InvalidArgument as error:
             raise AirflowFailException(Redactor().text(str(error))) from None
 

@@ -69,9 +69,11 @@ class MaintainTableOperator(LayoutOperator):
     """Repair, apply retention, rebucket, compact and expire in one job.
 
     :param table: The table's name, such as db.events, or a directory's URI. (templated)
+    :param where: Repair, drop and compact only the partitions that match this Spark SQL predicate on partition columns.
+        A rebucket still takes the whole table. (templated)
     :param repair: What the repair does: add, drop, sync or none. With add it registers new directories, with drop it
         drops the partitions that have no directory, and with sync it does both. The default is add. (templated)
-    :param older_than: Drop the partitions whose value is a date older than this, such as 90d. (templated)
+    :param older_than: Drop the partitions whose value is a date older than this, such as 90d or 13 months. (templated)
     :param date_from: Where a partition's date is written, such as dt=yyyyMMdd or year/month/day. Without it, the one
         partition column that holds dates is read. (templated)
     :param delete_data: Move the files of an external table's dropped partitions to the backup, which deletes them when
@@ -99,6 +101,7 @@ class MaintainTableOperator(LayoutOperator):
     :param settle_time: How old the files of Trino, Flink and other writers that commit in place must be before they are
         touched. The default is [layout] settle_time in Airflow's configuration, or else 6h. (templated)
     :param max_bytes: Compact at most this much data, such as 50GB. With 0, the table is not compacted. (templated)
+    :param max_duration: Start no further batch of the compaction after it has run this long, such as 30min. (templated)
     :param dry_run: Report what would be done, and write nothing. (templated)
     :param spark_conn_id: The Airflow connection to Spark, of type spark. A sensor also takes one of type spark_connect.
         The default is [layout] spark_conn_id in Airflow's configuration, or else spark_default. (templated)
@@ -129,6 +132,7 @@ class MaintainTableOperator(LayoutOperator):
         self,
         *,
         table: str,
+        where: str | None = None,
         repair: str = "add",
         older_than: timedelta | str | None = None,
         date_from: str | None = None,
@@ -147,11 +151,13 @@ class MaintainTableOperator(LayoutOperator):
         min_age: timedelta | float | str | None = None,
         settle_time: timedelta | float | str | None = None,
         max_bytes: int | str | None = None,
+        max_duration: timedelta | float | str | None = None,
         dry_run: bool | str = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.table = table
+        self.where = where
         self.repair = repair
         self.older_than = older_than
         self.date_from = date_from
@@ -170,4 +176,5 @@ class MaintainTableOperator(LayoutOperator):
         self.min_age = min_age
         self.settle_time = settle_time
         self.max_bytes = max_bytes
+        self.max_duration = max_duration
         self.is_dry_run = dry_run

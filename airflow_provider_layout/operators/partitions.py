@@ -121,7 +121,8 @@ class DropPartitionsOperator(LayoutOperator):
     :param partitions: Drop only these partitions. Each is a dict or a name such as dt=2024-01-01/country=RO, and may
         leave out columns. (templated)
     :param where: Work only on the partitions that match this Spark SQL predicate on partition columns. (templated)
-    :param older_than: Drop only the partitions whose value is a date older than this, such as 90d. (templated)
+    :param older_than: Drop only the partitions whose value is a date older than this, such as 90d or 13 months.
+        (templated)
     :param date_from: Where a partition's date is written, such as dt=yyyyMMdd or year/month/day. Without it, the one
         partition column that holds dates is read. (templated)
     :param delete_data: Move the files of an external table's dropped partitions to the backup, which deletes them when

@@ -234,7 +234,7 @@ def record_of(order: Order, spark_conn_id: str | None, outcome: Outcome | None, 
         refused=bool(outcome and outcome.error and not outcome.error.retryable),
     )
     if isinstance(request, CoPartitioningRequest):
-        terms = redact.data([getattr(request, name) for name in _TERMS])
+        terms = redact.data([getattr(request, name) for name in _TERMS]) + ["broadcast"] * request.accept_broadcast
         record = replace(record, terms=_digest(repr(terms)), limits_skew=request.max_skew is not None)
     if outcome and outcome.report:
         record = record.with_report(outcome.report, getattr(request, "target_file_size", None))

@@ -49,16 +49,21 @@ def join_lanes(joins: Mapping[str, Collection[str]]) -> list[Lane]:
 def batches_of(assignments: Sequence[Assignment], size: int, max_parallel: int) -> list[list[Assignment]]:
     """Batches of at most `size` tables and of about equal work. What is in none gets a task of its own.
 
-    Small tables go apart from those for Spark, so that they wait for no cluster. The worst tables stay first.
+    Small tables go apart from those for Spark, so that they wait for no cluster. A batch is one Spark application,
+    so its tables have the same settings. The worst tables stay first.
     """
     able = [assignment for assignment in assignments if not assignment.alone]
     if size == 1 or len(able) == 1:
         return []
     rank = {assignment.table: place for place, assignment in enumerate(able)}
+    alike = defaultdict(list)
+    for assignment in able:
+        conf = (assignment.arguments or {}).get("spark_conf", {})
+        alike[assignment.engine, frozenset(conf.items())].append(assignment)
     batches = [
         sorted(batch, key=lambda assignment: rank[assignment.table])
-        for engine in {assignment.engine for assignment in able}
-        for batch in _spread([assignment for assignment in able if assignment.engine == engine], size, max_parallel)
+        for some in alike.values()
+        for batch in _spread(some, size, max_parallel)
     ]
     return sorted(batches, key=lambda batch: rank[batch[0].table])
 

@@ -19,6 +19,8 @@ class ObservedJoin:
     shuffles: int
     settings: Mapping[str, str]
     """Those with which the planner has shown no shuffle, if the join has one."""
+    excused: tuple[Side, ...] = ()
+    """The sides whose layout does not count, since a broadcast is accepted."""
 
 
 def judge(
@@ -38,17 +40,20 @@ def judge(
         if of_side and all(seen.listing == () for seen in of_side):
             findings.append(_empty_note(side.name))
     # A rebucket has its table unbucketed for a while. That is no layout to give advice on.
-    if join.shuffles and not any(REBUCKETING in seen.table.properties for of_side in tables for seen in of_side):
-        findings += joins.explain_shuffle(join.sides, join.settings, size_of, command)
-    findings += [_broadcast_note(side.name) for side in join.sides if side.broadcast]
+    is_changing = any(REBUCKETING in seen.table.properties for of_side in tables for seen in of_side)
+    if join.shuffles and not is_changing and (judged := [side for side in join.sides if side not in join.excused]):
+        findings += joins.explain_shuffle(judged, join.settings, size_of, command)
+    findings += [_broadcast_note(side.name, side in join.excused) for side in join.sides if side.broadcast]
     # A table may be on several sides.
     distinct = [finding for index, finding in enumerate(findings) if finding not in findings[:index]]
     return gravest_first(distinct), layouts
 
 
-def _broadcast_note(name: str) -> Finding:
+def _broadcast_note(name: str, is_accepted: bool) -> Finding:
     cause = f"Spark would broadcast {name}, so the job needs no buckets while it stays this small"
-    remedy = "Nothing. The verdict is about the layout, which counts once it outgrows autoBroadcastJoinThreshold."
+    remedy = "Nothing. The layout counts once it outgrows autoBroadcastJoinThreshold."
+    if not is_accepted:
+        remedy = "The verdict is about the layout. With accept_broadcast, its own does not count while it is broadcast."
     return Finding(severity=Severity.NOTE, kind="broadcast", table=name, cause=cause, remedy=remedy)
 
 

@@ -5,6 +5,7 @@ It follows Spark's rules `JoinSelection`, `CoalesceBucketsInJoin` and `EnsureReq
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ class JoinPlan:
     """With broadcast off, as is `shuffled`. A broadcast hides a shuffle only for as long as a table stays small."""
     shuffled: frozenset[int]
     broadcast: frozenset[int] = frozenset()
+    shuffles_today: int | None = dataclasses.field(default=None, compare=False)
+    """With the broadcasts. None if only Spark can tell."""
 
 
 class _Key(NamedTuple):
@@ -51,11 +54,24 @@ def predict(sides: Sequence[Side], settings: JoinSettings, size_of: Callable[[in
     for side in sides:
         if len(set(side.keys)) < len(side.keys):
             raise NeedsSpark(f"the join uses a column of {side.name} twice")
+    plan, broadcast = _in_either_mode(sides, settings), _broadcast(len(sides), settings.broadcast_threshold, size_of)
+    large, today = [side for position, side in enumerate(sides) if position not in broadcast], None
+    if len(large) == 1:
+        today = 0
+    elif not broadcast:
+        today = plan.shuffles
+    elif 0 not in broadcast and not settings.coalesce_buckets:  # A broadcast leaves the other side spread as it was.
+        with contextlib.suppress(NeedsSpark):
+            today = _in_either_mode(large, settings).shuffles
+    return dataclasses.replace(plan, broadcast=broadcast, shuffles_today=today)
+
+
+def _in_either_mode(sides: Sequence[Side], settings: JoinSettings) -> JoinPlan:
     modes = (False, True) if settings.ansi is None else (settings.ansi,)
     plan, *others = {_shuffles(sides, dataclasses.replace(settings, ansi=ansi)) for ansi in modes}
     if others:
         raise NeedsSpark(f"the plan depends on {ANSI}, which is not set")
-    return dataclasses.replace(plan, broadcast=_broadcast(len(sides), settings.broadcast_threshold, size_of))
+    return plan
 
 
 def coalescing_ratio(counts: Sequence[int]) -> int | None:

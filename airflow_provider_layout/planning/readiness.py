@@ -57,7 +57,10 @@ def judge(
 ) -> tuple[list[Finding], list[PartitionState]]:
     """The findings, gravest first, and the state of each registered partition, those that are not ready first."""
     rebucketing = placement.unfinished(table, (), command)
-    findings = [*rebucketing, *(_unregistered(table, partition_name(spec), command) for spec in unregistered)]
+    findings = [*rebucketing, *(_unregistered(table, spec, request.where, command) for spec in unregistered)]
+    if len(partitions) < (request.min_partitions or 0):
+        cause = f"only {len(partitions):,} of min_partitions={request.min_partitions} are registered"
+        findings.append(_unready(table, "too_few", cause, "Wait for the jobs that write the others."))
     if rebucketing:
         return findings, [_state(partition, ready=False) for partition in partitions]
     states = []
@@ -68,10 +71,13 @@ def judge(
     return gravest_first(findings), sorted(states, key=lambda state: state.ready)
 
 
-def _unregistered(table: Table, name: str, command: Command) -> Finding:
+def _unregistered(table: Table, spec: Spec, where: str | None, command: Command) -> Finding:
     repair = command("repair", table.name)
     remedy = f"Wait for the job that writes it. If that job writes by path, `{repair}` registers it."
-    return _unready(table, "not_registered", f"{name} is not registered", remedy, repair)
+    cause = f"{partition_name(spec)} is not registered"
+    if where and len(spec) < len(table.partition_columns):
+        cause = f"no registered partition{f' of {partition_name(spec)}' if spec else ''} matches {where}"
+    return _unready(table, "not_registered", cause, remedy, repair)
 
 
 def _objections(

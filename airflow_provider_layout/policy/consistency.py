@@ -65,7 +65,9 @@ def _joins(policy: Policy, rules: Rules) -> Iterator[Mistake]:
             yield Mistake(("joins", name), error.cause if isinstance(error, InvalidArgument) else str(error))
             continue
         conf = {key: value.lower() for key, value in (request.join_conf or {}).items()}
-        problem = _disagreement_on_counts(declared, conf) or _disagreement_on_keys(request, declared, conf)
+        problem = None
+        if not (group.accept_broadcast or group.on_shuffle == "warn"):
+            problem = _disagreement_on_counts(declared, conf) or _disagreement_on_keys(request, declared, conf)
         if problem := problem or _disagreement_on_approval(declared):
             yield Mistake(("joins", name), problem)
 

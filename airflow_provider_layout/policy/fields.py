@@ -13,10 +13,11 @@ from typing import Annotated, Any
 from croniter import croniter
 from pydantic import PlainValidator, WithJsonSchema
 
-from airflow_provider_layout.model import compaction, copartitioning, dates, rebucketing, values
+from airflow_provider_layout.model import ages, compaction, copartitioning, dates, rebucketing, values
 from airflow_provider_layout.model.maintenance import REPAIR_MODES
 from airflow_provider_layout.model.names import split_name
 from airflow_provider_layout.model.requests import ENGINES
+from airflow_provider_layout.submission import credentials
 
 _OFF = ("none", "never", "forever", "off", "false", "no")
 _UNLIMITED = ("none", "unlimited")  # Not off, which may as well mean that nothing is rewritten.
@@ -118,10 +119,18 @@ def _columns_or_empty(value: Any) -> tuple[str, ...]:
     return rebucketing.columns_or_none(value)
 
 
-def _retention(value: Any) -> timedelta:
-    if not values.age(value):
+def _retention(value: Any) -> ages.Age:
+    if not ages.retention(value):
         raise ValueError("0 would drop every partition. To keep them all, write none")
-    return values.age(value)
+    return ages.retention(value)
+
+
+def _settings_of_rule(value: Any) -> dict[str, str]:
+    """A rule goes through XCom, where anyone who sees the DAG can read it."""
+    settings = copartitioning.spark_settings(value)
+    if name := next((name for name, text in settings.items() if credentials.in_setting(name, text)), None):
+        raise ValueError(f"{name} holds a credential. Put it in spark_conf at the top of the file, or the connection")
+    return settings
 
 
 def _checked(parse: Callable[[Any], Any], *, nothing: tuple[str, ...] = ()) -> PlainValidator:
@@ -155,7 +164,7 @@ Size = Annotated[int, _checked(_file_size), _schema(_TEXT)]
 Budget = Annotated[int | None, _checked(_budget, nothing=_UNLIMITED), _schema(_AMOUNT, or_none=True)]
 Age = Annotated[timedelta, _checked(values.age), _schema(_AMOUNT)]
 Duration = Annotated[timedelta, _checked(_duration), _schema(_AMOUNT)]
-Retention = Annotated[timedelta | None, _checked(_retention, nothing=_OFF), _schema(_TEXT, or_none=True)]
+Retention = Annotated[Any, _checked(_retention, nothing=_OFF), _schema(_TEXT, or_none=True)]
 DateFrom = Annotated[str, _checked(dates.date_from), _schema(_TEXT)]
 Repair = Annotated[str, _checked(values.choice(*REPAIR_MODES)), _schema({"enum": list(REPAIR_MODES)})]
 Engine = Annotated[str, _checked(values.choice(*ENGINES)), _schema({"enum": list(ENGINES)})]
@@ -169,6 +178,10 @@ Predicates = Annotated[Any, _checked(_by_table(copartitioning.predicates)), _sch
 Verify = Annotated[str, _checked(values.choice(*copartitioning.DEPTHS)), _schema({"enum": list(copartitioning.DEPTHS)})]
 Ratio = Annotated[float, _checked(copartitioning.ratio), _schema({"type": "number", "minimum": 1})]
 SparkSettings = Annotated[dict[str, str], _checked(copartitioning.spark_settings), _schema({"type": "object"})]
+RuleSettings = Annotated[dict[str, str], _checked(_settings_of_rule), _schema({"type": "object"})]
+Where = Annotated[str | None, _checked(values.text, nothing=("none", "all")), _schema(_TEXT, or_none=True)]
+Limit = Annotated[timedelta | None, _checked(_duration, nothing=_UNLIMITED), _schema(_AMOUNT, or_none=True)]
+OnShuffle = Annotated[str, _checked(values.choice("fail", "warn")), _schema({"enum": ["fail", "warn"]})]
 Schedule = Annotated[str | None, _checked(_schedule, nothing=_OFF), _schema(_TEXT, or_none=True)]
 Timezone = Annotated[str, _checked(_timezone), _schema(_TEXT)]
 Date = Annotated[date, _checked(_date), _schema({"type": "string", "format": "date"})]

@@ -36,6 +36,7 @@ class _Section(BaseModel):
 class Rule(_Section):
     """How a table should look."""
 
+    where: fields.Where = _optional(_MAINTAIN["where"])
     repair: fields.Repair = _optional(_MAINTAIN["repair"])
     retention: fields.Retention = _optional(_MAINTAIN["older_than"])
     date_from: fields.DateFrom = _optional(_MAINTAIN["date_from"])
@@ -55,10 +56,12 @@ class Rule(_Section):
     min_age: fields.Duration = _optional(_MAINTAIN["min_age"])
     settle_time: fields.Duration = _optional(_MAINTAIN["settle_time"])
     max_bytes: fields.Budget = _optional(_MAINTAIN["max_bytes"])
+    max_duration: fields.Limit = _optional(_MAINTAIN["max_duration"])
     keep_backups: fields.Age = _optional(_MAINTAIN["keep_backups"])
     work_dir: fields.Location = _optional(_MAINTAIN["work_dir"])
     engine: fields.Engine = _optional(_MAINTAIN["engine"])
     max_local_bytes: fields.Size = _optional(_MAINTAIN["max_local_bytes"])
+    spark_conf: fields.RuleSettings = _optional("Spark settings for this table's maintenance, over those of every job.")
 
     @model_validator(mode="before")
     @classmethod
@@ -75,6 +78,8 @@ class JoinGroup(_Section):
     join_conf: fields.SparkSettings = _optional(_JOIN["join_conf"])
     verify: fields.Verify = _optional(_JOIN["verify"])
     max_skew: fields.Ratio = _optional(_JOIN["max_skew"])
+    accept_broadcast: fields.Flag = _optional(_JOIN["accept_broadcast"])
+    on_shuffle: fields.OnShuffle = _optional("What to do if the join would shuffle: fail, or warn and emit the asset.")
 
 
 class Policy(_Section):

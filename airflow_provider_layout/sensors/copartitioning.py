@@ -24,6 +24,8 @@ class CoPartitioningSensor(CheckSensor):
     :param verify: How deep to check: rows, names or metadata. The first hashes every row's keys, the second checks file
         names and fences, and the third looks at no file. The default is rows. (templated)
     :param max_skew: Fail the check if the largest bucket is more than this many times the average. (templated)
+    :param accept_broadcast: Pass a join that needs no shuffle only because Spark would broadcast its small side.
+        (templated)
     :param on_shuffle: What to do if the join would shuffle: wait, fail, or warn and pass. Misplaced rows never pass.
         The default is wait. (templated)
     :param mode: How to wait between pokes: reschedule frees the worker's slot, and poke keeps it. The default is
@@ -67,6 +69,7 @@ class CoPartitioningSensor(CheckSensor):
         join_conf: Mapping[str, Any] | str | None = None,
         verify: str = "rows",
         max_skew: float | str | None = None,
+        accept_broadcast: bool | str = False,
         on_shuffle: str = "wait",
         **kwargs: Any,
     ) -> None:
@@ -77,6 +80,7 @@ class CoPartitioningSensor(CheckSensor):
         self.join_conf = join_conf
         self.verify = verify
         self.max_skew = max_skew
+        self.accept_broadcast = accept_broadcast
         self.on_shuffle = on_shuffle
 
     def _on_shuffle(self) -> str:

@@ -16,6 +16,8 @@ class PartitionReadySensor(CheckSensor):
     :param table: The table's name, such as db.events. (templated)
     :param partitions: The partitions that must be ready. Each is a dict or a name such as dt=2024-01-01/country=RO, and
         may leave out columns. (templated)
+    :param where: Check the partitions that match this Spark SQL predicate on partition columns. (templated)
+    :param min_partitions: How many partitions must match in all, such as 24 for the hours of a day. (templated)
     :param success_file: The name of a file that each partition's directory must hold, such as _SUCCESS. (templated)
     :param min_age: How old each partition's newest file must be, such as 10min. (templated)
     :param max_small_files: How many files under 128MB each partition may have. (templated)
@@ -54,7 +56,9 @@ class PartitionReadySensor(CheckSensor):
         self,
         *,
         table: str,
-        partitions: Sequence[Mapping[str, Any] | str] | Mapping[str, Any] | str,
+        partitions: Sequence[Mapping[str, Any] | str] | Mapping[str, Any] | str | None = None,
+        where: str | None = None,
+        min_partitions: int | str | None = None,
         success_file: str | None = None,
         min_age: timedelta | float | str | None = None,
         max_small_files: int | str | None = None,
@@ -63,6 +67,8 @@ class PartitionReadySensor(CheckSensor):
         super().__init__(**kwargs)
         self.table = table
         self.partitions = partitions
+        self.where = where
+        self.min_partitions = min_partitions
         self.success_file = success_file
         self.min_age = min_age
         self.max_small_files = max_small_files

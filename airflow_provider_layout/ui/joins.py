@@ -99,7 +99,7 @@ def _group(check: Entry) -> str | None:
 
 def _verdict(record: Record) -> str:
     if record.ok:
-        return "Co-partitioned"
+        return "Broadcast" if any(side.shuffled for side in record.sides) else "Co-partitioned"
     objection = next((found for found in record.findings if found.severity in _VERDICTS), None)
     if objection is None:
         return "Not checked"

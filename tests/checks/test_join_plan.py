@@ -110,7 +110,8 @@ def test_the_predicted_plan_is_sparks(spark, name, seed):
             outcomes["left to Spark"] += 1
             continue
         case = [*(f"{item.side.table}, on {item.keys}, where {item.where}" for item in inputs), str(settings)]
-        assert predicted == planned(spark, inputs, settings), "\n".join(case)
+        assert predicted == (real := planned(spark, inputs, settings)), "\n".join(case)
+        assert predicted.shuffles_today in (None, real.shuffles_today), "\n".join(case)
         outcomes[min(predicted.shuffles, 2)] += 1
     assert outcomes["left to Spark"] < JOINS / 2, outcomes
 

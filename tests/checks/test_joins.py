@@ -179,6 +179,22 @@ def test_types_and_hashes_that_differ_are_both_named(layout, bucketed):
     assert hashes.command == f"airflow-layout rebucket {hive} --num-buckets 8 --bucket-by a --into {hive}_bucketed"
 
 
+def test_an_accepted_broadcast_passes_a_small_side_and_no_other(spark, layout, name):
+    large, same, other, small = (f"{name}_{word}" for word in ("large", "same", "other", "small"))
+    for table, rows, buckets in ((large, 9000, 4), (same, 9000, 4), (other, 9000, 3), (small, 1, 0)):
+        writer = spark.range(0, rows, 1, 1).selectExpr("id AS a", "md5(string(id)) AS b").write
+        (writer.bucketBy(buckets, "a") if buckets else writer).saveAsTable(table)
+
+    def check(*tables, threshold="50KB"):
+        conf = {"spark.sql.autoBroadcastJoinThreshold": threshold}
+        return layout.check_copartitioning(tables, join_keys="a", join_conf=conf, verify="names", accept_broadcast=True)
+
+    assert f"without a shuffle while Spark broadcasts {small};" in check(large, small).summary
+    assert check(large, small, same).ok
+    assert kinds(check(large, small, other)) == ["count"]
+    assert kinds(check(large, small, threshold="-1")) == ["not_bucketed"]
+
+
 def test_a_small_side_gets_a_note_and_leaves_the_verdict_to_the_layout(spark, layout, bucketed, name):
     filled(spark, name, buckets=8)
     tables = [name, bucketed(buckets=6)]

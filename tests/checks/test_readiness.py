@@ -101,12 +101,42 @@ def test_a_table_that_was_never_repaired_has_nothing_registered(spark, layout, n
     assert (finding.kind, finding.command) == ("not_registered", f"airflow-layout repair {name}")
 
 
+def hourly(spark, name, path):
+    """Three registered hours of one day, and one of the next."""
+    spark.sql(f"CREATE TABLE {name} (id INT, dt STRING, h INT) USING parquet PARTITIONED BY (dt, h) LOCATION '{path}'")
+    spark.sql(f"MSCK REPAIR TABLE {name}")
+    spark.sql(f"INSERT INTO {name} VALUES (1, 'a', 0), (1, 'a', 1), (1, 'a', 2), (1, 'b', 0)")
+
+
+def test_a_day_is_not_ready_with_too_few_hours_or_an_unregistered_one(spark, layout, name, tmp_path):
+    hourly(spark, name, tmp_path)
+    (tmp_path / "dt=a/h=9").mkdir()
+    for never_registered in ("dt=a/h=x", "dt=a/h=01", "dt=c/h=0"):
+        shutil.copytree(tmp_path / "dt=a/h=0", tmp_path / never_registered)
+    spark.sql(f"ALTER TABLE {name} PARTITION (dt = 'a', h = 2) RENAME TO PARTITION (dt = 'a', h = 5)")
+
+    def causes(*partitions, **more):
+        return [finding.cause for finding in layout.check_partitions(name, partitions or None, **more).findings]
+
+    assert causes("dt=a", min_partitions=3) == causes(where="dt < 'c'", min_partitions=4) == []
+    assert causes("dt=a", min_partitions=24) == ["only 3 of min_partitions=24 are registered"]
+    assert causes("dt=c") == causes(where="dt > 'a'") == causes("h=0") == ["dt=c/h=0 is not registered"]
+    assert causes(where="dt = 'z'") == ["no registered partition matches dt = 'z'"]
+    shutil.copytree(tmp_path / "dt=a/h=0", tmp_path / "dt=a/h=03")
+    assert causes("dt=a") == ["dt=a/h=3 is not registered"]
+    assert causes("dt=a", where="h < 2") == []
+    layout.repair(name, where="h = 3")
+    assert causes("dt=a", min_partitions=4) == []
+
+
 def test_a_wrong_argument_is_refused(spark, layout, name):
     make_table(spark, name)
     make_table(spark, f"{name}_flat", partitions=0)
     for arguments, said in [
         ({"partitions": []}, "empty"),
         ({"partitions": {"p": ""}}, "empty"),
+        ({"partitions": None}, "partitions or where"),
+        ({"where": "id > 1"}, "where="),
         ({"partitions": "q=1"}, "not a partition column"),
         ({"partitions": "p=abc"}, "not a value of p"),
         ({"success_file": "../_SUCCESS"}, "not the name of a file"),

@@ -65,6 +65,24 @@ def test_the_steps_run_in_order_and_a_second_run_brings_nothing_back(spark, layo
     assert (len(listed), len(set(listed)), {call.split()[0] for call in idle.calls}) == (3, 3, {"list"})
 
 
+def test_where_bounds_repair_retention_and_compaction_and_retention_may_be_in_months(spark, layout, name, tmp_path):
+    [kept] = spark.sql("SELECT datediff(current_date, add_months(current_date, -13))").first()
+    daily(spark, name, tmp_path / "t", [1, 2, kept, kept + 1, 900])
+    for age in (3, 800):
+        shutil.copytree(
+            tmp_path / f"t/dt={date.today() - timedelta(1)}", tmp_path / f"t/dt={date.today() - timedelta(age)}"
+        )
+    asked = {"where": "dt BETWEEN current_date - 700 AND current_date - 2", "older_than": "13 months"}
+
+    layout.maintain(name, **asked, max_duration="1h")
+
+    assert ages(spark, name) == dict.fromkeys([1, 2, 3, kept, 900], 16)
+    files = {age: len(data_files(tmp_path / f"t/dt={date.today() - timedelta(age)}")) for age in (1, 2, 3, kept, 900)}
+    assert files == {1: 2, 2: 1, 3: 1, kept: 1, 900: 2}
+    again = layout.maintain(name, **asked)
+    assert ([step["operation"] for step in again.steps], again.before.retention) == (["repair"], "13 months")
+
+
 def test_what_a_repair_registers_is_compacted_in_the_same_run_and_clustering_needs_no_small_files(spark, layout, name):
     root = make_table(spark, name, partitions=1)
     shutil.copytree(root / "p=0", root / "p=1")

@@ -1,5 +1,6 @@
 """Which tables share a task, and which a join group waits for."""
 
+import dataclasses
 import random
 import re
 
@@ -68,3 +69,9 @@ def test_a_group_waits_for_exactly_its_own_tables_in_lanes_that_airflow_can_name
         assert sorted(table for lane in lanes if group in lane.groups for table in lane.tables) == sorted(tables)
     assert len({lane.name for lane in lanes}) == len(lanes)
     assert all(re.fullmatch(r"[\w-]{1,200}", f"batched_{lane.name}") for lane in lanes)
+
+
+def test_only_tables_with_the_same_spark_settings_share_a_batch():
+    large = {"spark_conf": {"spark.executor.memory": "8g"}}
+    tables = [dataclasses.replace(table(name), arguments=large if name in "bd" else {}) for name in "abcd"]
+    assert [[item.table for item in batch] for batch in batches_of(tables, 25, 4)] == [["a", "c"], ["b", "d"]]

@@ -9,6 +9,7 @@ from airflow.providers.standard.operators.hitl import HITLOperator
 
 from airflow_provider_layout.assets import join_asset, table_asset
 from airflow_provider_layout.model.errors import LayoutError
+from airflow_provider_layout.model.maintenance import arguments_of
 from airflow_provider_layout.operations import run_batch
 from airflow_provider_layout.policy import policy_dag
 from airflow_provider_layout.policy.tasks import _question
@@ -162,3 +163,16 @@ def test_the_plan_may_use_each_engine_that_a_rule_may(tmp_path, monkeypatch, def
 
     assert order.settings.engine == of_the_plan
     assert order.request.defaults.items() >= {"engine": default, "max_local_bytes": "5MB"}.items()
+
+
+def test_a_rules_spark_settings_reach_its_tables_job_and_a_groups_keys_its_check(tmp_path):
+    (tmp_path / "policy.yaml").write_text(
+        "spark_conf: {a.b: 1, a.c: 1}\ntables: {db.c: {spark_conf: {a.c: 2}}}\n"
+        "joins: {ab: {tables: [db.a, db.b], join_keys: id, accept_broadcast: yes, on_shuffle: warn}}"
+    )
+    dag = policy_dag(tmp_path / "policy.yaml")
+    maintain, check = dag.get_task("tables.maintain"), dag.get_task("join_ab")
+    maintain.assignment = {"arguments": arguments_of("db.c", dag.get_task("plan").plan["rules"]["db.c"])}
+
+    assert maintain._order({"ti": INSTANCE}).conf == {"a.b": "1", "a.c": "2"}
+    assert (check._order({"ti": INSTANCE}).request.accept_broadcast, check.on_shuffle) == (True, "warn")

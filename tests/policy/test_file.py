@@ -208,3 +208,29 @@ def test_the_command_checks_a_policy(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["tables"][0]["rule"]["retention"] == "90d"
     assert main(["check-policy", str(tmp_path / "absent.yaml")]) == 2
     assert "absent.yaml: it cannot be read" in capsys.readouterr().err
+
+
+def test_a_rule_has_its_own_scope_time_and_spark_settings(load):
+    keys = "retention: 7 years", "where: dt > '2020'", "max_duration: 30min", "spark_conf: {spark.executor.memory: 8g}"
+    own = "\n    ".join(keys)
+    assert meaning(load(CLEAN.replace("retention: 90d", own)))[2]["db.events"] == {
+        "target_file_size": 256 * 2**20,
+        "retention": "7 years",
+        "where": "dt > '2020'",
+        "max_duration": "1800s",
+        "spark_conf": {"spark.executor.memory": "8g"},
+    }
+
+
+def test_a_credential_in_a_rule_is_refused_and_not_quoted(load):
+    with pytest.raises(PolicyError, match="holds a credential") as raised:
+        load(CLEAN.replace("retention: 90d", "spark_conf: {spark.hadoop.fs.s3a.secret.key: hunter22}"))
+    assert "hunter22" not in str(raised.value)
+
+
+@pytest.mark.parametrize("key", ["accept_broadcast: true", "on_shuffle: warn"])
+def test_a_join_group_that_accepts_it_may_declare_different_buckets(load, key):
+    unequal = JOINED.replace("db.b: {num_buckets: 8", "db.b: {num_buckets: 3")
+    with pytest.raises(PolicyError, match="different num_buckets"):
+        load(unequal)
+    assert load(f"{unequal}    {key}\n").joins["ab"].given().keys() == {"tables", "join_keys", key.partition(":")[0]}

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import runpy
+import shutil
 import socket
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from airflow_provider_layout.cli.main import main
 from airflow_provider_layout.hooks.checks import CheckHook, Verdict, judge
 from airflow_provider_layout.model.compaction import CompactRequest
 from airflow_provider_layout.model.copartitioning import CoPartitioningRequest
+from airflow_provider_layout.model.readiness import CheckPartitionsRequest
 from airflow_provider_layout.model.requests import Settings
 from airflow_provider_layout.sensors import CoPartitioningSensor
 from airflow_provider_layout.spark.session import settings
@@ -265,3 +267,17 @@ def test_the_command_checks_partitions_over_connect(spark, over_connect, name):
     (make_table(spark, name, files=1) / "p=0/_SUCCESS").touch()
     flags = ["--success-file", "_SUCCESS", "--spark-conn-id", "connect"]
     assert [main(["check-partitions", name, *specs, *flags]) for specs in (["p=0"], ["p=0", "p=1"])] == [0, 3]
+
+
+def test_spark_connect_finds_unregistered_directories_too(spark, over_connect, name, tmp_path):
+    spark.range(1).selectExpr("id", "'a' AS dt", "1 AS h").write.partitionBy("dt", "h").saveAsTable(
+        name, path=str(tmp_path)
+    )
+    shutil.copytree(tmp_path / "dt=a/h=1", tmp_path / "dt=a/h=3")
+
+    def causes(**scope):
+        order = Order(CheckPartitionsRequest.parse({"table": name, **scope}), Settings())
+        return [finding["cause"] for finding in CheckHook("connect").poke(order).report["findings"]]
+
+    assert causes(partitions="dt=a") == causes(where="h > 0") == ["dt=a/h=3 is not registered"]
+    assert (causes(where="h < 3"), causes(partitions="dt=b")) == ([], ["dt=b is not registered"])

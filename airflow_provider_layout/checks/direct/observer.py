@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING
 
 from airflow_provider_layout.catalogs.base import Catalog
 from airflow_provider_layout.catalogs.selection import Selector
-from airflow_provider_layout.checks import refusals
+from airflow_provider_layout.checks import directories, refusals
 from airflow_provider_layout.checks.base import MAX_UNREADABLE, JoinInput, Observer, Relation
 from airflow_provider_layout.checks.direct import listing, partitions
 from airflow_provider_layout.checks.direct.scans import Scans
 from airflow_provider_layout.model.errors import NeedsSpark, Refused
 from airflow_provider_layout.model.names import Spec, split_name
+from airflow_provider_layout.model.readiness import CheckPartitionsRequest
 from airflow_provider_layout.model.reports import plural
 from airflow_provider_layout.model.table import Column, Table
 from airflow_provider_layout.planning import join_plan, join_settings
@@ -72,11 +73,12 @@ class DirectObserver(Observer):
         listing.require_listable(table)
         return Relation(name, (*table.columns, *table.partition_columns), table)
 
-    def look_into(
-        self, table: Table, wanted: Sequence[Spec], success_file: str | None
-    ) -> tuple[list[ObservedPartition], list[Spec]]:
-        found, missing = partitions.find_registered(self._catalog, self._selector, table, wanted)
-        return partitions.observe(self._store, table, found, success_file), missing
+    def look_into(self, table: Table, request: CheckPartitionsRequest) -> tuple[list[ObservedPartition], list[Spec]]:
+        found, missing = partitions.find_registered(self._catalog, self._selector, table, request)
+        return partitions.observe(self._store, table, found, request.success_file), missing
+
+    def lister(self, table: Table, request: CheckPartitionsRequest) -> directories.Lister:
+        return directories.through(self._store(table.location))
 
     @contextmanager
     def job_settings(self, subject: str, join_conf: Mapping[str, str]) -> Iterator[list[str]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
 
 from airflow_provider_layout.catalogs.base import Catalog
 from airflow_provider_layout.catalogs.selection import Selector, resolve_spec
@@ -12,27 +11,26 @@ from airflow_provider_layout.checks.direct.listing import OpenStore
 from airflow_provider_layout.checks.partitions import match
 from airflow_provider_layout.model.errors import NeedsSpark
 from airflow_provider_layout.model.names import Spec, partition_name
+from airflow_provider_layout.model.readiness import CheckPartitionsRequest
 from airflow_provider_layout.model.table import Partition, Table
 from airflow_provider_layout.planning.partitions import is_text, key
 from airflow_provider_layout.planning.readiness import ObservedPartition
 
 
 def find_registered(
-    catalog: Catalog, selector: Selector, table: Table, wanted: Sequence[Spec]
+    catalog: Catalog, selector: Selector, table: Table, request: CheckPartitionsRequest
 ) -> tuple[dict[str, list[Partition]], list[Spec]]:
     """By the name that a reader knows each under, the partitions that match. And the specs that match none."""
-    wanted = [resolve_spec(table, spec) for spec in wanted]
-    columns = table.partition_columns
     if not table.tracks_partitions:
-        return {}, match(selector, table, wanted, [])[1]
-    if all(map(is_text, columns)) and all(len(spec) == len(columns) for spec in wanted):
+        return {}, match(selector, table, request, [])[1]
+    if all(map(is_text, table.partition_columns)) and request.names_each_partition(table):
         # Text has only one spelling, so not even the names of the others are needed.
-        fetched = catalog.partitions(table, wanted)
+        fetched = catalog.partitions(table, [resolve_spec(table, spec) for spec in request.partitions or ()])
     else:
-        named, _ = match(selector, table, wanted, catalog.specs(table))
+        named, _ = match(selector, table, request, catalog.specs(table))
         fetched = catalog.partitions(table, [spec for found in named for spec in found.registered])
     by_key = {key(partition.spec): partition for partition in fetched}
-    matches, missing = match(selector, table, wanted, [partition.spec for partition in by_key.values()])
+    matches, missing = match(selector, table, request, [partition.spec for partition in by_key.values()])
     return {partition_name(m.spec): [by_key[key(spec)] for spec in m.registered] for m in matches}, missing
 
 

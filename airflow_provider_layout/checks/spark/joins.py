@@ -40,10 +40,9 @@ def job_settings(spark: SparkSession, subject: str, join_conf: Mapping[str, str]
 
 
 def plan_join(spark: SparkSession, inputs: Sequence[JoinInput], settings: Mapping[str, str]) -> JoinPlan:
-    plan, has_broadcast = _plan(spark, inputs, settings)
-    if not has_broadcast:
-        return plan
-    return dataclasses.replace(_plan(spark, inputs, {**settings, **NO_BROADCAST})[0], broadcast=plan.broadcast)
+    today, has_broadcast = _plan(spark, inputs, settings)
+    plan = _plan(spark, inputs, {**settings, **NO_BROADCAST})[0] if has_broadcast else today
+    return dataclasses.replace(plan, broadcast=today.broadcast, shuffles_today=today.shuffles)
 
 
 def _plan(spark: SparkSession, inputs: Sequence[JoinInput], settings: Mapping[str, str]) -> tuple[JoinPlan, bool]:

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import itertools
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
+from airflow_provider_layout.catalogs.selection import resolve_spec
+from airflow_provider_layout.checks.directories import Lister
+from airflow_provider_layout.model.names import Spec, partition_name
+from airflow_provider_layout.model.table import Entry, File, Table
+from airflow_provider_layout.planning.partitions import is_text
 from airflow_provider_layout.planning.placement import DataFile
-from airflow_provider_layout.spark.paths import literal_path, location_of
+from airflow_provider_layout.spark.paths import literal_path, location_of, path_of
 from airflow_provider_layout.spark.session import settings
 
 # No content is read, so one task for each core will do, however large the files are.
@@ -29,6 +36,24 @@ def list_files(spark: SparkSession, directories: Collection[str]) -> list[DataFi
         frame = reader.load([literal_path(directory) for directory in sorted(directories)])
         rows = frame.selectExpr("path", "length", "unix_millis(modificationTime)").collect()
     return sorted({DataFile(*row) for row in rows})
+
+
+def tree(spark: SparkSession, table: Table, wanted: Sequence[Spec] | None) -> Lister:
+    """Readers list only files, so this has only the directories that hold one. They are all listed at once."""
+    held: dict[str, set[Entry]] = defaultdict(set)
+    for top in {_spelled_once(table, resolve_spec(table, spec)) for spec in wanted or [{}]}:
+        for file in list_files(spark, [top]) if exists(spark, top) else ():
+            names = path_of(file.location).removeprefix(path_of(table.location)).strip("/").split("/")
+            for depth, name in enumerate(names):
+                entry = Entry(File(name, 0, 0), is_directory=depth < len(names) - 1)
+                held["/".join([table.location, *names[:depth]])].add(entry)
+    return lambda directories: [list(held[directory]) for directory in directories]
+
+
+def _spelled_once(table: Table, spec: Spec) -> str:
+    """The deepest directory that holds all of a spec. Unlike text, a number has several spellings."""
+    leading = itertools.takewhile(lambda column: column.name in spec and is_text(column), table.partition_columns)
+    return f"{table.location}/{partition_name({column.name: spec[column.name] for column in leading})}".rstrip("/")
 
 
 def exists(spark: SparkSession, location: str) -> bool:

@@ -9,17 +9,20 @@ from contextlib import AbstractContextManager
 from pyspark.sql import SparkSession
 
 from airflow_provider_layout.catalogs.spark import selection
+from airflow_provider_layout.checks import directories
 from airflow_provider_layout.checks.base import JoinInput, Observer, Relation
-from airflow_provider_layout.checks.spark import explain, files, joins, partitions
+from airflow_provider_layout.checks.spark import explain, files, joins, listing, partitions
 from airflow_provider_layout.checks.spark.describing import describe_table
 from airflow_provider_layout.checks.spark.rows import verify_rows
 from airflow_provider_layout.model.names import Spec
+from airflow_provider_layout.model.readiness import CheckPartitionsRequest
 from airflow_provider_layout.model.table import Column, Table
 from airflow_provider_layout.planning.join_plan import JoinPlan
 from airflow_provider_layout.planning.join_remedies import Side
 from airflow_provider_layout.planning.placement import DataFile, KeysRead
 from airflow_provider_layout.planning.readiness import ObservedPartition
 from airflow_provider_layout.spark import session
+from airflow_provider_layout.stores.hadoop import open_store
 
 
 class SparkObserver(Observer):
@@ -34,11 +37,14 @@ class SparkObserver(Observer):
         session.refresh(self._spark, relation.sql_name)
         return relation
 
-    def look_into(
-        self, table: Table, wanted: Sequence[Spec], success_file: str | None
-    ) -> tuple[list[ObservedPartition], list[Spec]]:
-        specs, missing = partitions.find_registered(self._spark, table, wanted)
-        return partitions.observe(self._spark, table, specs, success_file), missing
+    def look_into(self, table: Table, request: CheckPartitionsRequest) -> tuple[list[ObservedPartition], list[Spec]]:
+        specs, missing = partitions.find_registered(self._spark, table, request)
+        return partitions.observe(self._spark, table, specs, request.success_file), missing
+
+    def lister(self, table: Table, request: CheckPartitionsRequest) -> directories.Lister:
+        if session.is_connect(self._spark):
+            return listing.tree(self._spark, table, request.partitions)
+        return directories.through(open_store(self._spark, table.location))
 
     def job_settings(self, subject: str, join_conf: Mapping[str, str]) -> AbstractContextManager[list[str]]:
         return joins.job_settings(self._spark, subject, join_conf)

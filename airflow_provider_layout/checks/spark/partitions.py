@@ -19,17 +19,20 @@ from airflow_provider_layout.checks.spark.describing import described_location
 from airflow_provider_layout.checks.spark.rows import unreadable_file
 from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.names import NULL_PARTITION, Spec, parse_partition_name, partition_name, quote
+from airflow_provider_layout.model.readiness import CheckPartitionsRequest
 from airflow_provider_layout.model.table import Table, parent
 from airflow_provider_layout.planning.placement import DataFile
 from airflow_provider_layout.planning.readiness import ObservedPartition
 from airflow_provider_layout.spark import session
 
 
-def find_registered(spark: SparkSession, table: Table, wanted: Sequence[Spec]) -> tuple[list[Spec], list[Spec]]:
+def find_registered(
+    spark: SparkSession, table: Table, request: CheckPartitionsRequest
+) -> tuple[list[Spec], list[Spec]]:
     names = [column.name for column in table.partition_columns]
     rows = spark.sql(f"SHOW PARTITIONS {table.sql_name}").collect() if table.tracks_partitions else []
     registered = [dict(zip(names, parse_partition_name(row[0]).values(), strict=True)) for row in rows]
-    matches, missing = match(SparkSelector(spark), table, wanted, registered)
+    matches, missing = match(SparkSelector(spark), table, request, registered)
     return [found.spec for found in matches], missing
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Sequence
-from datetime import timedelta
 
+from airflow_provider_layout.model.ages import Age
 from airflow_provider_layout.model.errors import InvalidArgument
 from airflow_provider_layout.model.names import Spec
 from airflow_provider_layout.planning.retention import Retention
@@ -15,9 +15,7 @@ from airflow_provider_layout.tables.plain.table import PlainTable
 
 
 class Ages:
-    def __init__(
-        self, target: PlainTable, older_than: timedelta, date_from: str | None, registered: Sequence[Spec]
-    ) -> None:
+    def __init__(self, target: PlainTable, older_than: Age, date_from: str | None, registered: Sequence[Spec]) -> None:
         self._target = target
         self._older_than = older_than
         self._date_from = date_from
@@ -42,10 +40,11 @@ class Ages:
         except InvalidArgument as error:
             return [f"retention cannot tell its age: {error.cause}"] * len(specs)
 
-    def keeps_all(self) -> bool:
-        """Of the registered partitions. False too where a drop has something to say, as that a value is no date."""
+    def keeps_all(self, where: str | None) -> bool:
+        """Of the registered partitions that match. False too if a drop has something to say, as of a wrong date."""
         try:
-            return bool(self._registered) and all(expired is False for expired in self.expired(self._registered))
+            chosen = [self._registered[index] for index in self._target.select(self._registered, where=where)]
+            return bool(self._registered) and all(expired is False for expired in self.expired(chosen))
         except InvalidArgument:
             return False
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from airflow_provider_layout.model.errors import InvalidArgument, LayoutError, describe
+from airflow_provider_layout.model.errors import LayoutError, describe
 from airflow_provider_layout.model.names import Spec
 from airflow_provider_layout.model.reports import Note
 from airflow_provider_layout.model.table import Entry, Partition, in_one_scheme
@@ -98,21 +97,9 @@ def list_directories(target: PlainTable, where: str | None, found: Drift) -> lis
                     is_trap = entry.is_directory and entry.name.lower().startswith(f"{column.name.lower()}=")
                     (found.traps if is_trap else found.skipped).append(Note(path, value))
         if where and level:
-            level = [level[index] for index in _chosen(target, [directory.spec for directory in level], where)]
+            specs = [directory.spec for directory in level]
+            level = [level[index] for index in target.engine.selector.may_select(table, specs, where=where)]
     return level
-
-
-def _chosen(target: PlainTable, specs: Sequence[Spec], where: str) -> Sequence[int]:
-    """The positions of the specs, full or the first levels of one, that `where` may yet choose."""
-    table, depth = target.table, len(specs[0])
-    if depth == len(table.partition_columns):
-        return target.select(specs, where=where)
-    relaxed = target.engine.selector.relax(where, [column.name for column in table.partition_columns[depth:]])
-    upper = dataclasses.replace(table, partition_columns=table.partition_columns[:depth])
-    try:
-        return target.engine.selector.select(upper, specs, where=relaxed)
-    except InvalidArgument:  # A part of a predicate may fail on values that the rest of it rules out.
-        return range(len(specs))
 
 
 def _list(target: PlainTable, directories: Sequence[Directory]) -> tuple[tuple[Entry, ...] | OSError, ...]:

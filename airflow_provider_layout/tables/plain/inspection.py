@@ -161,7 +161,8 @@ def _row_group_sizes(target: PlainTable, runner: Runner, inventory: Inventory) -
 
 def _observe_registered(target: PlainTable, where: str | None, expiry: Expiry | None) -> _Registered:
     retentions, passed = Retentions(target), {}
-    applied = retentions.of_maintenance.older_than if retentions.of_maintenance else None
+    noted = retentions.of_maintenance(where) or (None if expiry else retentions.of_maintenance(None))
+    applied = noted.older_than if noted else None
 
     def by_those_applied(specs: Sequence[Spec]) -> list[str | None]:
         passed.update({key(specs[i]): found for found, past in retentions.passed_by(specs) for i in past})

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 from airflow_provider_layout.commit import records
 from airflow_provider_layout.commit.workdir import WorkDir
-from airflow_provider_layout.model import values
+from airflow_provider_layout.model import ages
 from airflow_provider_layout.model.codec import encode
 from airflow_provider_layout.model.errors import InvalidArgument, LayoutError, describe
 from airflow_provider_layout.model.maintenance import MaintainRequest
@@ -38,7 +38,7 @@ def retention_of(request: DropPartitionsRequest | MaintainRequest) -> AppliedRet
         date_from=request.date_from,
         delete_data=request.delete_data,
         partitions=getattr(request, "partitions", None),
-        where=getattr(request, "where", None),
+        where=request.where,
     )
 
 
@@ -52,9 +52,9 @@ class Retentions:
                 stored = records.read(*self._place(), AppliedRetentions)
                 self.applied = stored.retentions if stored.table_created == target.table.created else ()
 
-    @property
-    def of_maintenance(self) -> AppliedRetention | None:
-        return next((found for found in self.applied if found.operation == MaintainRequest.operation), None)
+    def of_maintenance(self, where: str | None) -> AppliedRetention | None:
+        noted = (found for found in self.applied if found.operation == MaintainRequest.operation)
+        return next((found for found in noted if found.where == where), None)
 
     def passed_by(self, specs: Sequence[Spec]) -> list[tuple[AppliedRetention, list[int]]]:
         """Each retention that some of `specs` are past, with their positions."""
@@ -63,8 +63,8 @@ class Retentions:
         for retention in self.applied if specs else ():
             with contextlib.suppress(InvalidArgument):  # It has no date to go by in these.
                 scope = target.select(specs, retention.partitions, retention.where)
-                ages = Ages(target, values.age(retention.older_than), retention.date_from, registered)
-                expired = ages.expired([specs[index] for index in scope])
+                judge = Ages(target, ages.retention(retention.older_than), retention.date_from, registered)
+                expired = judge.expired([specs[index] for index in scope])
                 if past := [index for index, is_past in zip(scope, expired, strict=True) if is_past]:
                     found.append((retention, past))
         return found
@@ -76,11 +76,11 @@ class Retentions:
             others = [found for found in self.applied if found.scope != retention.scope]
             self._write([*others, retention][-_MAX_SCOPES:])
 
-    def remember_maintenance(self, retention: AppliedRetention | None) -> None:
-        """Note the table's retention, or that maintenance no longer gives it one."""
-        if retention and self._target.table.partition_columns:
+    def remember_maintenance(self, request: MaintainRequest) -> None:
+        """Note the retention of its scope, or that maintenance no longer gives that one."""
+        if (retention := retention_of(request)) and self._target.table.partition_columns:
             self.remember(retention)
-        elif earlier := self.of_maintenance:
+        elif earlier := self.of_maintenance(request.where):
             self.forget([earlier])
 
     def forget(self, retentions: Sequence[AppliedRetention]) -> None:

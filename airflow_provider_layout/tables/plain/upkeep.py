@@ -41,7 +41,7 @@ def observe(target: PlainTable, request: MaintainRequest) -> Upkeep:
         nonlocal has_candidates
         has_candidates = has_candidates or any(candidates(table, listing, compaction))
 
-    seen = inspect(target, None, compaction, expiry, on_listing)
+    seen = inspect(target, request.where, compaction, expiry, on_listing)
     is_unfinished = seen.profile.unfinished or seen.journal.has_late_renames or REBUCKETING in table.properties
     is_mid_change = bool(is_unfinished or seen.profile.fences)
     return Upkeep(seen, ages, expiry, is_mid_change, has_candidates or is_mid_change or bool(seen.unlisted))
