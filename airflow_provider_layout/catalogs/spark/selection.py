@@ -21,6 +21,7 @@ from airflow_provider_layout.model.names import Spec, quote
 from airflow_provider_layout.model.table import Column, Table
 from airflow_provider_layout.planning.partitions import is_text
 from airflow_provider_layout.spark.jvm import Jvm
+from airflow_provider_layout.spark.session import is_connect
 
 _POSITION = "position/"  # No partition column has a slash in its name.
 _NOT_ALLOWED = {
@@ -53,6 +54,8 @@ class SparkSelector(Selector):
         return {row[0] for row in rows}
 
     def relax(self, where: str, unknown: Collection[str]) -> str | None:
+        if is_connect(self._spark):  # Its client has no parser.
+            return None
         parser = Jvm(self._spark).session.sessionState().sqlParser()
 
         def relaxed(node: Any) -> str | None:
