@@ -169,6 +169,7 @@ class Layout:
         cluster_by: Sequence[str] | str | None = None,
         zorder_by: Sequence[str] | str | None = None,
         compression: str | None = None,
+        read_options: Mapping[str, str | bool] | None = None,
         min_age: Duration | None = None,
         settle_time: Duration = SETTLE_TIME,
         max_bytes: int | str | None = None,
@@ -192,6 +193,8 @@ class Layout:
             Large files are rewritten too.
         :param compression: The codec of new files: zstd, snappy, gzip, zlib, lz4 or uncompressed. No file is rewritten
             only for its codec. Without it, or with keep, new files have the codec of the old.
+        :param read_options: For a directory of text files, a dict of the Spark options that it is read with, such as
+            format, header and multiLine.
         :param min_age: Do not compact a partition whose newest file is younger than this, such as 2h.
         :param settle_time: How old the files of Trino, Flink and other writers that commit in place must be before they
             are touched. The default is 6h.

@@ -45,7 +45,7 @@ class IdRunner(Runner):
     def __init__(self, store):
         self._store = store
 
-    def footers(self, files, file_format, sort_by):
+    def footers(self, files, file_format, sort_by, dialect=None):
         def footer(location, size):
             try:
                 return Footer(kind="ids", rows=len(self._ids(location)), data_bytes=size)
@@ -54,7 +54,7 @@ class IdRunner(Runner):
 
         return [footer(*file) for file in files]
 
-    def peek(self, files, file_format):
+    def peek(self, files, file_format, dialect=None):
         return self.footers(files, file_format, ())
 
     def row_groups(self, location, file_format):

@@ -8,9 +8,11 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
+from airflow_provider_layout.model.dialect import TEXT_FORMATS
 from airflow_provider_layout.model.names import NULL_PARTITION, Spec
 from airflow_provider_layout.model.registration import Registration, Storage
 from airflow_provider_layout.model.table import Partition, Table
+from airflow_provider_layout.planning.dialects import text_settings
 from airflow_provider_layout.planning.formats import format_of
 
 Record = dict[str, Any]
@@ -23,12 +25,17 @@ StoredSpec = Mapping[str, str]
 
 def to_partition(table: Table, record: Record) -> Partition:
     values = {column.name: record["spec"][column.name.lower()] for column in table.partition_columns}
+    storage, lines = record["storage"], None
+    file_format = format_of("hive", storage["serde"]) if table.hive_serde else None
+    if file_format in TEXT_FORMATS:
+        lines = text_settings(storage["inputFormat"], storage["properties"] or {}, record["parameters"] or {})
     return Partition(
         spec={column: None if value == NULL_PARTITION else value for column, value in values.items()},
         location=location_of(record),
         created=record["createTime"] // 1000,
-        format=format_of("hive", record["storage"]["serde"]) if table.hive_serde else None,
+        format=file_format,
         hive_buckets=record["buckets"],
+        text_settings=lines,
     )
 
 

@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
-from airflow_provider_layout.model import values
+from airflow_provider_layout.model import dialect, values
 from airflow_provider_layout.model.names import Spec
 from airflow_provider_layout.model.ordering import RowOrder, row_order
 from airflow_provider_layout.model.reports import ChangeReport, Note, format_size, plural
@@ -109,6 +109,11 @@ class CompactRequest(TableRequest):
     cluster_by: tuple[str, ...] | None = cluster_by_argument()
     zorder_by: tuple[str, ...] | None = zorder_by_argument()
     compression: str | None = compression_argument()
+    read_options: dict[str, str] | None = argument(
+        dialect.read_options,
+        "For a directory of text files, a dict of the Spark options that it is read with, such as format, header and"
+        " multiLine.",
+    )
     min_age: timedelta | None = min_age_argument()
     settle_time: timedelta = settle_time_argument()
     max_bytes: int | None = argument(

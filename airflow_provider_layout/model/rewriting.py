@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from airflow_provider_layout.model.dialect import Dialect
 from airflow_provider_layout.model.key_types import unhashable
 from airflow_provider_layout.model.reports import Note
 from airflow_provider_layout.model.table import BucketSpec, Entry, File, Partition, Table
@@ -40,6 +42,8 @@ class Footer:
     page_index: bool = False
     needs_spark: str | None = None
     """Why pyarrow cannot rewrite it."""
+    dialect: Dialect | None = None
+    """Of text, which has no footer. This is what it was read with."""
 
 
 @dataclass(frozen=True)
@@ -189,6 +193,10 @@ class FileGroup:
             return self.distribution.needs_spark
         return next((item.footer.needs_spark for item in self.inputs if item.footer.needs_spark), None)
 
+    def with_rows(self, rows: Sequence[int]) -> FileGroup:
+        counted = zip(self.inputs, rows, strict=True)
+        return replace(self, inputs=tuple(replace(item, footer=replace(item.footer, rows=n)) for item, n in counted))
+
     def needing_spark(self, reason: str) -> FileGroup:
         inputs = (replace(item, footer=replace(item.footer, needs_spark=reason)) for item in self.inputs)
         return replace(self, inputs=tuple(inputs))
@@ -219,6 +227,8 @@ class Rewritten:
     outputs: tuple[Output, ...]
     needs_spark: str | None = None
     """Why Spark wrote them, if only the rows showed that it had to."""
+    input_rows: tuple[int, ...] = ()
+    """Of each old file, if its format's `Footer` only estimates them."""
 
 
 UNDECODABLE = "cannot decode it"

@@ -116,6 +116,8 @@ class Partition:
     """Set where the metastore gives a partition a format of its own."""
     hive_buckets: int | None = None
     """The count of Hive's buckets in its own record, which `ALTER TABLE … CLUSTERED BY` leaves as it was."""
+    text_settings: dict[str, str] | None = field(default=None, compare=False, repr=False)
+    """What its own record says about the lines of its files, if they are text."""
 
     @property
     def name(self) -> str:

@@ -29,6 +29,8 @@ class CompactTableOperator(LayoutOperator):
         Large files are rewritten too. (templated)
     :param compression: The codec of new files: zstd, snappy, gzip, zlib, lz4 or uncompressed. No file is rewritten only
         for its codec. Without it, or with keep, new files have the codec of the old. (templated)
+    :param read_options: For a directory of text files, a dict of the Spark options that it is read with, such as
+        format, header and multiLine. (templated)
     :param min_age: Do not compact a partition whose newest file is younger than this, such as 2h. (templated)
     :param settle_time: How old the files of Trino, Flink and other writers that commit in place must be before they are
         touched. The default is [layout] settle_time in Airflow's configuration, or else 6h. (templated)
@@ -73,6 +75,7 @@ class CompactTableOperator(LayoutOperator):
         cluster_by: Sequence[str] | None = None,
         zorder_by: Sequence[str] | None = None,
         compression: str | None = None,
+        read_options: Mapping[str, str | bool] | None = None,
         min_age: timedelta | float | str | None = None,
         settle_time: timedelta | float | str | None = None,
         max_bytes: int | str | None = None,
@@ -90,6 +93,7 @@ class CompactTableOperator(LayoutOperator):
         self.cluster_by = cluster_by
         self.zorder_by = zorder_by
         self.compression = compression
+        self.read_options = read_options
         self.min_age = min_age
         self.settle_time = settle_time
         self.max_bytes = max_bytes

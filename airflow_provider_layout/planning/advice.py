@@ -17,7 +17,7 @@ from airflow_provider_layout.model.rebucketing import MAX_BUCKETS
 from airflow_provider_layout.model.reports import format_size, plural
 from airflow_provider_layout.model.retention import AppliedRetention
 from airflow_provider_layout.model.table import BucketSpec
-from airflow_provider_layout.planning.formats import obstacle_to_compaction
+from airflow_provider_layout.planning.formats import REWRITABLE
 from airflow_provider_layout.planning.inventory import Inventory
 from airflow_provider_layout.planning.join_remedies import FEWEST_BUCKETS
 from airflow_provider_layout.planning.partitions import Directory
@@ -51,6 +51,7 @@ class Adviser:
             self._registry,
             self._expired,
             self._small_files,
+            self._unmergeable,
             self._buckets,
             self._partitioning,
             self._broadcast,
@@ -125,10 +126,22 @@ class Adviser:
             inventory.bytes_to_compact,
         )
 
+    def _unmergeable(self) -> Iterator[Finding]:
+        if example := self.inventory.unmergeable_example:
+            count = self.inventory.unmergeable_files
+            yield self._finding(
+                Severity.SLOW if count * 10 >= self.profile.files else Severity.NOTE,
+                "unmergeable",
+                f"it has {plural(count, 'small file')} that cannot be merged as they are; {example.name}: "
+                + example.reason,
+                "Remove that cause, or have their writer make larger files",
+                None,
+            )
+
     def _buckets(self) -> Iterator[Finding]:
         inventory, name = self.inventory, self.profile.table
         spec = inventory.table.buckets
-        if not (spec and spark_buckets(inventory.table)) or obstacle_to_compaction(inventory.table):
+        if not (spec and spark_buckets(inventory.table)) or inventory.table.format not in REWRITABLE:
             return
         if inventory.misnamed:
             cause = (

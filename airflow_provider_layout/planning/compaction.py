@@ -14,7 +14,7 @@ from airflow_provider_layout.model.reports import Note
 from airflow_provider_layout.model.rewriting import FileGroup, Footer, Input, Listing
 from airflow_provider_layout.model.table import ARCHIVES, ENCODED, Entry, File, Partition, Table
 from airflow_provider_layout.planning import files
-from airflow_provider_layout.planning.formats import REWRITABLE, obstacle_to_compaction
+from airflow_provider_layout.planning.formats import COMPACTABLE, obstacle_to_compaction
 
 T = TypeVar("T")
 
@@ -108,7 +108,7 @@ def likely_groups(table: Table, listing: Listing, request: CompactRequest) -> li
     if (
         obstacle_to_compaction(table)
         or listing.partition.hive_buckets
-        or listing.partition.format not in (None, *REWRITABLE)
+        or listing.partition.format not in (None, *COMPACTABLE)
     ):
         return []
     small, _ = candidates(table, listing, request)
@@ -144,8 +144,8 @@ def _difference(one: Input, other: Input) -> str:
     if one.footer.columns != other.footer.columns:
         return "its columns"
     if one.footer.kind != other.footer.kind:
-        return "its types, calendar or footer keys"
-    return "its extension" if files.extension(one.file.name) != files.extension(other.file.name) else "its access"
+        return "its header, footer or line ends" if one.footer.dialect else "its types, calendar or footer keys"
+    return "its extension" if files.ending(one.file.name) != files.ending(other.file.name) else "its access"
 
 
 def alike(table: Table, listing: Listing, footers: Mapping[str, Footer]) -> list[tuple[int | None, list[Input]]]:
@@ -157,7 +157,7 @@ def alike(table: Table, listing: Listing, footers: Mapping[str, Footer]) -> list
     sets: dict[tuple[int | None, str, str, str], list[Input]] = defaultdict(list)
     for entry in sorted(listing.entries, key=lambda entry: (entry.file.mtime_ns, entry.name)):
         if footer := footers.get(entry.name):
-            key = (_bucket(table, entry), footer.kind, files.extension(entry.name), entry.access)
+            key = (_bucket(table, entry), footer.kind, files.ending(entry.name), entry.access)
             sets[key].append(Input(entry.file, footer))
     return [(key[0], inputs) for key, inputs in sets.items()]
 

@@ -13,6 +13,8 @@ FENCE_PREFIX = "LAYOUT-SWAP-IN-PROGRESS-"
 
 NO_DIRECTORY = "missing"
 """In place of a `digest`."""
+TEXT_CODECS = {".gz": "gzip", ".bz2": "bzip2", ".deflate": "deflate", ".snappy": "snappy", ".zst": "zstd"}
+"""Readers of text choose the codec by the extension."""
 _PART = "part-"
 _CODEC_AND_EXTENSION = re.compile(r"\.[a-z][a-z0-9]*\.[A-Za-z]+$")
 _BUCKET_ID = re.compile(r".*_(\d+)(?:\..*)?", re.ASCII)  # Spark's rule: `data_2024.parquet` is in bucket 2024.
@@ -64,9 +66,23 @@ def extension(name: str) -> str:
     return match[0] if match else ""
 
 
+def codec_extension(name: str) -> str:
+    """`.bz2` of `a.json.bz2`; nothing of `a.json` or `a.snappy.parquet`."""
+    return suffix if (suffix := name[name.rfind(".") :]) in TEXT_CODECS else ""
+
+
+def inner_extension(name: str) -> str:
+    """`.json` of both `a.json` and `a.json.gz`."""
+    return extension(name.removesuffix(codec_extension(name)))
+
+
+def ending(name: str) -> str:
+    return inner_extension(name) + codec_extension(name)
+
+
 def format_by_magic(head: bytes) -> str | None:
     """For a file whose name does not say, from its first four bytes."""
-    return "parquet" if head == b"PAR1" else "orc" if head.startswith(b"ORC") else None
+    return {b"PAR1": "parquet", b"Obj\x01": "avro"}.get(head) or ("orc" if head.startswith(b"ORC") else None)
 
 
 def fence_names(change_id: str, file_format: str, names: Iterable[str]) -> tuple[str, ...]:
@@ -78,13 +94,25 @@ def fence_names(change_id: str, file_format: str, names: Iterable[str]) -> tuple
     endings = {match[0] if (match := _CODEC_AND_EXTENSION.search(name)) else "" for name in names}
     if len(endings) != 1 or "" in endings:
         endings = {extension(name) for name in names} - {""} or {f".{file_format}"}
+    return _fences(change_id, names, endings)
+
+
+def text_fence_names(change_id: str, names: Sequence[str]) -> tuple[str, ...]:
+    """A reader of text takes any bytes for rows. But it fails on a file that is named as gzip and is none."""
+    inner = {inner_extension(name) for name in names}
+    return _fences(change_id, names, {f"{inner.pop() if len(inner) == 1 else ''}.gz"})
+
+
+def _fences(change_id: str, names: Sequence[str], endings: Iterable[str]) -> tuple[str, ...]:
     starts = ("", _PART) if names and all(name.startswith(_PART) for name in names) else ("",)
-    return tuple(f"{start}{FENCE_PREFIX}{change_id}{ending}" for start in starts for ending in sorted(endings))
+    return tuple(f"{start}{FENCE_PREFIX}{change_id}{end}" for start in starts for end in sorted(endings))
 
 
 def output_name(stem: str, bucket: int | None, codec: str, like: str) -> str:
     """A name in Spark's style. It ends as the input `like` does, so that it matches the same globs."""
     name = stem + ("" if bucket is None else f"_{bucket:05d}") + ".c000"
+    if codec_extension(like):
+        return name + ending(like)
     if not extension(like):
         return name
     infix = {"uncompressed": "", "gzip": ".gz", "lz4_raw": ".lz4raw"}.get(codec, f".{codec}")

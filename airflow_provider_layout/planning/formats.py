@@ -1,4 +1,4 @@
-"""Recognises what only looks like a plain Parquet or ORC table."""
+"""Recognises what only looks like a plain table."""
 
 from __future__ import annotations
 
@@ -6,10 +6,15 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from airflow_provider_layout.model.dialect import TEXT_FORMATS
 from airflow_provider_layout.model.table import Table
-from airflow_provider_layout.planning.files import extension
+from airflow_provider_layout.planning.files import extension, inner_extension
 
 REWRITABLE = ("parquet", "orc")
+"""Their rows are decoded, and so can be sorted and bucketed."""
+COPIED = (*TEXT_FORMATS, "avro")
+"""Their records are merged as bytes."""
+COMPACTABLE = (*REWRITABLE, *COPIED)
 
 MARKERS = {
     "_spark_metadata": "the sink of a Spark stream",
@@ -22,6 +27,12 @@ _ACID = re.compile(r"(delete_)?delta_\d+_\d+.*|base_-?\d+(_v\d+)?|_orc_acid_vers
 # As Spark names them, and as Presto and Athena do.
 _BUCKET_FILE = re.compile(r"part-.*_\d{5,6}(\..*)?|\d{8}_\d{6}_\d{5}_\w{5}_bucket-\d+([-_.].*)?")
 _PROVIDERS = {"delta": "a Delta table", "iceberg": "an Iceberg table", "hudi": "a Hudi table", "hoodie": "a Hudi table"}
+_BY_EXTENSION = {
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
+    **dict.fromkeys((".csv", ".tsv", ".psv"), "csv"),
+    **dict.fromkeys((".txt", ".log"), "text"),
+    ".avro": "avro",
+}
 _SERDES = {"parquet": "parquet", "orc": "orc", "avro": "avro", "json": "json", "csv": "csv", "lazysimple": "text"}
 
 
@@ -33,7 +44,7 @@ def format_of(provider: str, serde: str | None) -> str:
 
 
 def obstacle_to_compaction(table: Table) -> str | None:
-    if table.in_metastore and table.format not in REWRITABLE:
+    if table.in_metastore and table.format not in COMPACTABLE:
         return f"its format is {table.format}"
     if table.buckets and table.hive_serde:
         return "it has Hive-hashed buckets, whose files Hive and Trino find by their position"
@@ -60,6 +71,12 @@ def format_by_extension(names: Sequence[str]) -> str | None:
     aliases = {"parq": "parquet", "pq": "parquet"}
     found = Counter(aliases.get(suffix, suffix) for name in names if (suffix := extension(name)[1:].lower()))
     return next((suffix for suffix, _ in found.most_common() if suffix in REWRITABLE), None)
+
+
+def copied_format_by_extension(names: Sequence[str]) -> str | None:
+    suffixes = (inner_extension(name).lower() for name in names)
+    counts = Counter(_BY_EXTENSION[suffix] for suffix in suffixes if suffix in _BY_EXTENSION)
+    return next((file_format for file_format, _ in counts.most_common()), None)
 
 
 def looks_bucketed(names: Sequence[str]) -> bool:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from airflow_provider_layout.model.inspection import MAX_BARS
 from airflow_provider_layout.model.names import Spec
+from airflow_provider_layout.model.reports import Note
 from airflow_provider_layout.model.rewriting import FileGroup, Listing
 from airflow_provider_layout.model.sizes import Sizes
 from airflow_provider_layout.model.table import Table
@@ -28,6 +29,8 @@ class Inventory:
         self.small_files = 0
         self.excess_files = 0
         self.bytes_to_compact = 0
+        self.unmergeable_files = 0
+        self.unmergeable_example: Note | None = None
         self.misnamed = 0
         self.fences = 0
 
@@ -51,6 +54,10 @@ class Inventory:
         for group in groups:
             self.excess_files += len(group.inputs) - group.ranges
             self.bytes_to_compact += group.size
+
+    def add_unmergeable(self, notes: Sequence[Note]) -> None:
+        self.unmergeable_files += len(notes)
+        self.unmergeable_example = self.unmergeable_example or next(iter(notes), None)
 
     def bars(self) -> tuple[int, ...]:
         """The bytes of each bucket, or of the largest of each run of neighbours, so that a hot one stays in sight."""

@@ -12,7 +12,7 @@ from airflow_provider_layout.model.rewriting import Listing
 from airflow_provider_layout.model.table import File
 from airflow_provider_layout.planning import compaction, files
 from airflow_provider_layout.planning.files import is_fence, is_hidden, is_visible
-from airflow_provider_layout.planning.formats import REWRITABLE
+from airflow_provider_layout.planning.formats import REWRITABLE, copied_format_by_extension, format_by_extension
 
 Present = Mapping[str, File] | None
 
@@ -60,11 +60,12 @@ def replacing(
 def fence_names(swap: Swap, change_id: str, table_format: str | None) -> tuple[str, ...]:
     if not swap.moves_files:
         return ()
-    if (file_format := swap.partition.format or table_format or "parquet") not in REWRITABLE:
-        # A reader of text would take a fence for rows. One that it must first unzip makes it fail.
-        return (f"{files.FENCE_PREFIX}{change_id}.gz",)
-    names = (file.name for file in (*old_files(swap), *(item.file for item in swap.incoming)))
-    return files.fence_names(change_id, file_format, filter(is_visible, names))
+    names = [file.name for file in (*old_files(swap), *(item.file for item in swap.incoming)) if is_visible(file.name)]
+    declared = swap.partition.format or table_format
+    file_format = declared or format_by_extension(names) or copied_format_by_extension(names)
+    if file_format and file_format in (*REWRITABLE, "avro"):
+        return files.fence_names(change_id, file_format, names)
+    return files.text_fence_names(change_id, names)  # It stops the readers of any other format too.
 
 
 def file_count(swap: Swap) -> int:

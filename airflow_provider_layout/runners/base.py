@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 
+from airflow_provider_layout.model.dialect import Dialect
 from airflow_provider_layout.model.rewriting import UNDECODABLE, FileGroup, Footer, NotRewritten, RewriteResult
 from airflow_provider_layout.model.table import BucketSpec, File, Table
 
@@ -23,17 +24,25 @@ class Runner(ABC):
         """How many tasks run at once."""
 
     @abstractmethod
-    def footers(self, files: Sequence[tuple[str, int]], file_format: str, sort_by: Sequence[str]) -> list[Footer | str]:
-        """For each location and size, the footer, or why the file cannot be used."""
+    def footers(
+        self, files: Sequence[tuple[str, int]], file_format: str, sort_by: Sequence[str], dialect: Dialect | None = None
+    ) -> list[Footer | str]:
+        """For each location and size, the footer, or why the file cannot be used. Text needs its `dialect`."""
 
     def footers_to_rewrite(
-        self, files: Sequence[tuple[str, File]], file_format: str, sort_by: Sequence[str]
+        self,
+        files: Sequence[tuple[str, File]],
+        file_format: str,
+        sort_by: Sequence[str],
+        dialect: Dialect | None = None,
     ) -> list[Footer | str]:
         """As `footers`, for files whose rows are wanted next, and so may be read now."""
-        return self.footers([(location, file.size) for location, file in files], file_format, sort_by)
+        return self.footers([(location, file.size) for location, file in files], file_format, sort_by, dialect)
 
     @abstractmethod
-    def peek(self, files: Sequence[tuple[str, int]], file_format: str) -> list[Footer | str]:
+    def peek(
+        self, files: Sequence[tuple[str, int]], file_format: str, dialect: Dialect | None = None
+    ) -> list[Footer | str]:
         """As `footers`, for a few files and with no executor. Compare their kinds only with each other."""
 
     @abstractmethod

@@ -34,6 +34,7 @@ _NEEDS = {Severity.WRONG: Need.WRONG, Severity.UNREADY: Need.UNREADY, Severity.S
 _RANKS = {need: rank for rank, need in enumerate(Need)}
 _REMEDIES = {
     "compact": {"compact", "rebucket"},
+    "unmergeable": {"compact"},
     "unregistered": {"repair", "add_partitions"},
     "missing": {"repair", "drop_partitions"},
     "expired": {"drop_partitions"},

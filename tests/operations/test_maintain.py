@@ -151,12 +151,11 @@ def test_a_dead_rebucket_is_finished_first_and_old_backups_expire_last(spark, la
 
 
 def test_a_format_that_cannot_be_rewritten_is_still_repaired(spark, layout, name):
-    make_table(spark, name, using="csv")
+    make_table(spark, name, using="hive OPTIONS (fileFormat 'rcfile')")
     report = layout.maintain(name)
-    assert ([step["operation"] for step in report.steps], report.warnings) == (
-        ["repair"],
-        ("It is not compacted: its format is csv.",),
-    )
+    assert [step["operation"] for step in report.steps] == ["repair"]
+    assert [warning.startswith("It is not compacted: its format is") for warning in report.warnings] == [True]
+    assert "unmergeable" in [advice.kind for advice in report.after.advice]
 
 
 def test_a_table_with_no_root_is_maintained_all_the_same(spark, layout, name, tmp_path):

@@ -66,14 +66,11 @@ def test_another_formats_files_are_refused_by_path_by_subdirectory_and_by_name(
     [
         ("TABLE {} (a INT) CLUSTERED BY (a) INTO 2 BUCKETS STORED AS ORC TBLPROPERTIES (transactional = true)", "ACID"),
         ("TABLE {} (a INT) CLUSTERED BY (a) INTO 2 BUCKETS STORED AS ORC", "Hive-hashed buckets"),
-        ("TABLE {} (a INT) USING csv", "CSV"),
-        ("TABLE {} (a INT) USING json", "JSON"),
-        ("TABLE {} (a INT) STORED AS AVRO", "AVRO"),
-        ("TABLE {} (a INT) STORED AS TEXTFILE", "TEXT"),
+        ("TABLE {} (a INT) STORED AS RCFILE", "columnarserde"),
         ("VIEW {} AS SELECT 1 AS a", "view"),
     ],
 )
-def test_a_table_that_is_not_plain_parquet_or_orc_is_refused_by_name(spark, layout, name, definition, cause):
+def test_a_table_that_is_not_plain_is_refused_by_name(spark, layout, name, definition, cause):
     spark.sql("CREATE " + definition.format(name))
     with pytest.raises(Refused, match=f"{name}: .*{cause}"):
         layout.compact(name)
@@ -101,13 +98,6 @@ def test_a_partition_that_lies_in_another_formats_table_is_refused(spark, layout
 def test_a_directory_with_a_summary_of_its_files_is_refused(spark, layout, tmp_path):
     marked("_metadata")(spark, tmp_path / "t")
     with pytest.raises(Refused, match="_metadata file lists"):
-        layout.compact(str(tmp_path / "t"))
-
-
-@pytest.mark.parametrize("file_format", ["csv", "json"])
-def test_a_directory_of_text_files_is_refused(spark, layout, tmp_path, file_format):
-    spark.range(0, 40, 1, 2).write.format(file_format).save(str(tmp_path / "t"))
-    with pytest.raises(Refused, match=file_format.upper()):
         layout.compact(str(tmp_path / "t"))
 
 

@@ -12,9 +12,11 @@ from typing import TypeVar
 from airflow_provider_layout.formats.base import ArrowUnavailable
 from airflow_provider_layout.formats.grouping import rewrite_alike
 from airflow_provider_layout.formats.registry import ARROW_FORMATS, among_neighbours
+from airflow_provider_layout.model.dialect import Dialect
 from airflow_provider_layout.model.errors import NeedsSpark
 from airflow_provider_layout.model.rewriting import FileGroup, Footer, NotRewritten, RewriteResult
 from airflow_provider_layout.model.table import BucketSpec, File, Table
+from airflow_provider_layout.planning.formats import COPIED
 from airflow_provider_layout.runners.access import arrow_accesses
 from airflow_provider_layout.runners.base import Deliver, Runner
 from airflow_provider_layout.runners.local.fetched import Fetched
@@ -46,36 +48,49 @@ class LocalRunner(Runner):
     def parallelism(self) -> int:
         return self._pool.size
 
-    def footers(self, files: Sequence[tuple[str, int]], file_format: str, sort_by: Sequence[str]) -> list[Footer | str]:
-        return self._footers(files, file_format, sort_by, {})
+    def footers(
+        self, files: Sequence[tuple[str, int]], file_format: str, sort_by: Sequence[str], dialect: Dialect | None = None
+    ) -> list[Footer | str]:
+        return self._footers(files, file_format, sort_by, dialect, {})
 
     def footers_to_rewrite(
-        self, files: Sequence[tuple[str, File]], file_format: str, sort_by: Sequence[str]
+        self,
+        files: Sequence[tuple[str, File]],
+        file_format: str,
+        sort_by: Sequence[str],
+        dialect: Dialect | None = None,
     ) -> list[Footer | str]:
         self._fetched = Fetched(self._store)  # Or two sets would be in memory at once.
         with self._tasks(file_format, (location for location, _ in files)):  # What needs Spark is not fetched.
             self._fetched = Fetched(self._store, files)
         sizes = [(location, file.size) for location, file in files]
-        return self._footers(sizes, file_format, sort_by, self._fetched.of_files(files))
+        return self._footers(sizes, file_format, sort_by, dialect, self._fetched.of_files(files))
 
     def _footers(
-        self, files: Sequence[tuple[str, int]], file_format: str, sort_by: Sequence[str], contents: Mapping[str, bytes]
+        self,
+        files: Sequence[tuple[str, int]],
+        file_format: str,
+        sort_by: Sequence[str],
+        dialect: Dialect | None,
+        contents: Mapping[str, bytes],
     ) -> list[Footer | str]:
         def fetched(share: Sequence[tuple[str, int]]) -> dict[str, bytes]:
             return {location: contents[location] for location, _ in share if location in contents}
 
         if not files:
             return []
-        with self._tasks(file_format, (location for location, _ in files)) as tasks:
+        with self._tasks(file_format, (location for location, _ in files), dialect) as tasks:
             shares = share_files(files, self.parallelism)
             read = partial(tasks.footers, sort_by=sort_by)
             found = self._run(read, shares, len(files) * _FOOTER_SECONDS, fetched=fetched)
         return among_neighbours(file_format, files, found)
 
-    def peek(self, files: Sequence[tuple[str, int]], file_format: str) -> list[Footer | str]:
+    def peek(
+        self, files: Sequence[tuple[str, int]], file_format: str, dialect: Dialect | None = None
+    ) -> list[Footer | str]:
         if not files:
             return []
-        with self._tasks(file_format, (location for location, _ in files)) as tasks:
+        with self._tasks(file_format, (location for location, _ in files), dialect) as tasks:
             return among_neighbours(file_format, files, tasks.footers(files, ()))
 
     def row_groups(self, location: str, file_format: str) -> int | None:
@@ -172,11 +187,11 @@ class LocalRunner(Runner):
         return sound
 
     @contextmanager
-    def _tasks(self, file_format: str, locations: Iterable[str]) -> Iterator[Tasks]:
-        if file_format not in ARROW_FORMATS:
+    def _tasks(self, file_format: str, locations: Iterable[str], dialect: Dialect | None = None) -> Iterator[Tasks]:
+        if file_format not in (*ARROW_FORMATS, *COPIED):
             raise NeedsSpark(f"its files are {file_format}")
         try:
-            yield Tasks(file_format, self._accesses(locations))
+            yield Tasks(file_format, self._accesses(locations), dialect)
         except ArrowUnavailable as reason:
             raise NeedsSpark(str(reason)) from reason
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from airflow_provider_layout.formats.registry import open_arrow_format
+from airflow_provider_layout.model.dialect import Dialect
 from airflow_provider_layout.model.rewriting import ArrowAccess, FileGroup, Footer, RewriteResult
 
 T = TypeVar("T")
@@ -37,9 +38,10 @@ def timed(task: Callable[[list[T]], list[R]], items: Sequence[T]) -> list[tuple[
 class Tasks:
     file_format: str
     accesses: Sequence[ArrowAccess]
+    dialect: Dialect | None = None
 
     def footers(self, files: Sequence[tuple[str, int]], sort_by: Sequence[str]) -> list[Footer | str]:
-        return open_arrow_format(self.file_format, self.accesses).footers(files, sort_by)
+        return open_arrow_format(self.file_format, self.accesses, self.dialect).footers(files, sort_by)
 
     def row_groups(self, location: str) -> int | None:
         return open_arrow_format(self.file_format, self.accesses).row_groups(location)

@@ -17,6 +17,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from airflow_provider_layout.formats.base import ArrowUnavailable
+from airflow_provider_layout.model.dialect import Dialect
 from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.rewriting import ArrowAccess, FileGroup, Footer, RewriteResult
 from airflow_provider_layout.runners.bundle import write_bundle
@@ -37,9 +38,11 @@ class Executors:
     def cores(self) -> int:
         return int(self._context.defaultParallelism)
 
-    def footers(self, files: Sequence[tuple[str, int]], file_format: str, sort_by: Sequence[str]) -> list[Footer | str]:
+    def footers(
+        self, files: Sequence[tuple[str, int]], file_format: str, sort_by: Sequence[str], dialect: Dialect | None = None
+    ) -> list[Footer | str]:
         """It also raises if the executors cannot run pyarrow, so that a footer from here promises that they can."""
-        tasks = self._tasks(file_format, (location for location, _ in files))
+        tasks = self._tasks(file_format, (location for location, _ in files), dialect)
         shares = share_files(files, self.cores).lists
         try:
             work = self._context.parallelize(shares, len(shares))
@@ -70,8 +73,8 @@ class Executors:
         schema = ", ".join(["file int", *(f"key{index} {kind}" for index, (_, kind) in enumerate(keys))])
         return session.range(0, count, 1, count).mapInArrow(partial(tasks.read_keys, shares=shares, keys=keys), schema)
 
-    def _tasks(self, file_format: str, locations: Iterable[str]) -> Tasks:
-        tasks = Tasks(file_format, self._accesses(locations))
+    def _tasks(self, file_format: str, locations: Iterable[str], dialect: Dialect | None = None) -> Tasks:
+        tasks = Tasks(file_format, self._accesses(locations), dialect)
         self._ship_engine()
         return tasks
 

@@ -17,9 +17,11 @@ from airflow_provider_layout.formats.registry import ARROW_FORMATS, among_neighb
 from airflow_provider_layout.formats.spark.buckets import bucket_of
 from airflow_provider_layout.formats.spark.reading import STRICT_READING
 from airflow_provider_layout.formats.spark_registry import SPARK_FORMATS
+from airflow_provider_layout.model.dialect import Dialect
 from airflow_provider_layout.model.errors import NeedsSpark, describe
 from airflow_provider_layout.model.rewriting import FileGroup, Footer, NotRewritten, RewriteResult, Rewritten
 from airflow_provider_layout.model.table import BucketSpec, Table
+from airflow_provider_layout.planning.formats import COPIED
 from airflow_provider_layout.runners.access import arrow_accesses
 from airflow_provider_layout.runners.base import Runner
 from airflow_provider_layout.runners.shuffles import rewrite_in_shares, spark_may_do
@@ -53,32 +55,38 @@ class SparkRunner(Runner):
     def parallelism(self) -> int:
         return self._executors.cores
 
-    def footers(self, files: Sequence[tuple[str, int]], file_format: str, sort_by: Sequence[str]) -> list[Footer | str]:
+    def footers(
+        self, files: Sequence[tuple[str, int]], file_format: str, sort_by: Sequence[str], dialect: Dialect | None = None
+    ) -> list[Footer | str]:
         if not files:
             return []
         return self._footers(
             files,
             file_format,
-            by_arrow=lambda: self._executors.footers(files, file_format, sort_by),
+            by_arrow=lambda: self._executors.footers(files, file_format, sort_by, dialect),
             by_spark=lambda: self._in_jvm[file_format].footers(files, sort_by),
         )
 
-    def peek(self, files: Sequence[tuple[str, int]], file_format: str) -> list[Footer | str]:
+    def peek(
+        self, files: Sequence[tuple[str, int]], file_format: str, dialect: Dialect | None = None
+    ) -> list[Footer | str]:
         if not files:
             return []
         locations = [location for location, _ in files]
         return self._footers(
             files,
             file_format,
-            by_arrow=lambda: open_arrow_format(file_format, self._accesses(locations)).footers(files, ()),
+            by_arrow=lambda: open_arrow_format(file_format, self._accesses(locations), dialect).footers(files, ()),
             by_spark=lambda: self._in_jvm[file_format].peek(files),
         )
 
     def row_groups(self, location: str, file_format: str) -> int | None:
-        return self._in_jvm[file_format].row_groups(location)
+        return None if file_format in COPIED else self._in_jvm[file_format].row_groups(location)
 
     def rewrite(self, groups: Sequence[FileGroup], scratch: str) -> list[RewriteResult]:
         def rewrite(alike: Sequence[FileGroup]) -> list[RewriteResult]:
+            if alike[0].format in COPIED:
+                return self._executors.rewrite(alike, scratch)
             in_jvm = self._in_jvm[alike[0].format]
             if alike[0].needs_spark:
                 return in_jvm.rewrite(alike, scratch)
@@ -114,6 +122,11 @@ class SparkRunner(Runner):
         self, files: Sequence[tuple[str, int]], file_format: str, by_arrow: _ReadFooters, by_spark: _ReadFooters
     ) -> list[Footer | str]:
         """By pyarrow if possible, since only it can tell whether it would reproduce a file."""
+        if file_format in COPIED:
+            try:
+                return among_neighbours(file_format, files, by_arrow())
+            except ArrowUnavailable as reason:
+                return [f"{file_format} files are merged through pyarrow, but {reason}"] * len(files)
         try:
             found = by_arrow() if file_format in ARROW_FORMATS else by_spark()
         except (ArrowUnavailable, NeedsSpark) as reason:

@@ -13,6 +13,7 @@ from typing import Any
 
 from airflow_provider_layout.formats.base import ArrowFormat, ArrowUnavailable
 from airflow_provider_layout.formats.registry import open_arrow_format
+from airflow_provider_layout.model.dialect import Dialect
 from airflow_provider_layout.model.errors import NeedsSpark
 from airflow_provider_layout.model.rewriting import ArrowAccess, Footer, RewriteResult
 
@@ -23,6 +24,7 @@ class Tasks:
 
     file_format: str
     accesses: Sequence[ArrowAccess]
+    dialect: Dialect | None = None
 
     def footers(
         self, files: Sequence[tuple[str, int]], sort_by: Sequence[str]
@@ -47,7 +49,7 @@ class Tasks:
                 yield from adapter.read_keys(shares[position], keys)
 
     def _open(self) -> ArrowFormat:
-        adapter = open_arrow_format(self.file_format, self.accesses)
+        adapter = open_arrow_format(self.file_format, self.accesses, self.dialect)
         _prepare_worker()
         return adapter
 

@@ -24,7 +24,7 @@ from airflow_provider_layout.planning import compaction as planner
 from airflow_provider_layout.planning import files
 from airflow_provider_layout.planning.account import Account, CompactionPlan, Merge
 from airflow_provider_layout.planning.compaction import Need
-from airflow_provider_layout.planning.formats import obstacle_to_compaction
+from airflow_provider_layout.planning.formats import COPIED, obstacle_to_compaction
 from airflow_provider_layout.planning.swaps import replacing
 from airflow_provider_layout.tables.plain import refusals, rewriting
 from airflow_provider_layout.tables.plain.spool import Spool
@@ -48,7 +48,10 @@ class Backlog:
 
 def require_compactable(target: PlainTable, request: CompactRequest) -> None:
     table = target.table
-    refusals.require_rewritable_format(target)
+    refusals.require_compactable_format(target)
+    if request.read_options and table.in_metastore:
+        raise InvalidArgument(table.name, "the metastore says how it is read", "Leave out read_options.")
+    _require_sortable(table, request)
     if cause := obstacle_to_compaction(table):
         raise Refused(table.name, cause, "Rebucket it into a new table, which gets Spark's buckets.")
     if request.cluster_by and table.buckets:
@@ -62,6 +65,8 @@ def require_compactable(target: PlainTable, request: CompactRequest) -> None:
 def observe(transaction: PlainTransaction, request: CompactRequest) -> Backlog:
     """List every partition in scope, so that a refusal comes before any work."""
     target, writers = transaction.target, transaction.writers()
+    if request.read_options:
+        target.table = dataclasses.replace(target.table, options=request.read_options)
     needs: list[Need] = []
     accounts: list[Account] = []
     sample: list[Listing] = []
@@ -82,6 +87,7 @@ def observe(transaction: PlainTransaction, request: CompactRequest) -> Backlog:
                 needs.append(Need(listing.partition, len(listing.entries), len(small), size, kept))
     if not target.table.in_metastore:
         target.table = dataclasses.replace(target.table, format=refusals.rewritable_format(target, sample))
+        _require_sortable(target.table, request)
         if needs and request.cluster_by:
             _require_cluster_columns(target, request)
     return Backlog(needs, Account.total(accounts))
@@ -246,6 +252,12 @@ def _putting_off(sizes: Iterable[tuple[str, int]]) -> CompactionPlan:
     for name, size in sizes:
         by_partition[name] += size
     return CompactionPlan(account=Account(put_off=by_partition))
+
+
+def _require_sortable(table: Table, request: CompactRequest) -> None:
+    if table.format in COPIED and (request.cluster_by or request.zorder_by):
+        cause = f"its {table.format} records are merged as bytes, and so cannot be sorted"
+        raise Refused(table.name, cause, "Leave out cluster_by and zorder_by, or convert it with repartition first.")
 
 
 def _require_cluster_columns(target: PlainTable, request: CompactRequest) -> None:

@@ -21,8 +21,10 @@ from airflow_provider_layout.model.reports import Note, listed, plural
 from airflow_provider_layout.model.retention import AppliedRetention
 from airflow_provider_layout.model.rewriting import FileGroup, Footer, Listing
 from airflow_provider_layout.model.sizes import spread
+from airflow_provider_layout.model.table import Table
 from airflow_provider_layout.planning import compaction, formats
 from airflow_provider_layout.planning.advice import Adviser
+from airflow_provider_layout.planning.dialects import dialect_of
 from airflow_provider_layout.planning.inventory import Inventory
 from airflow_provider_layout.planning.partitions import key
 from airflow_provider_layout.planning.rebucketing import skew
@@ -34,6 +36,8 @@ from airflow_provider_layout.tables.plain.retentions import Retentions
 from airflow_provider_layout.tables.plain.table import PlainTable
 
 _FOOTERS = 16
+_FEW_KINDS = 3
+"""So many files that differ are what a compaction leaves of a partition, and no fault."""
 
 
 @dataclass(frozen=True)
@@ -124,29 +128,49 @@ def _take_inventory(
                 refusals.refuse_if_owned(target, formats.owner_by_name(entry.name))
             groups = compaction.likely_groups(table, listing, request)
             # Once footers have shown that a compaction has work, names and sizes are enough to say how much.
-            is_real = groups and (inventory.excess_files or _has_pair(target, runner, listing, groups, request))
-            inventory.add(listing, groups if is_real else ())
+            is_known = not groups or inventory.excess_files
+            stuck = None if is_known else _why_no_pair(target, runner, listing, groups, request)
+            inventory.add(listing, groups if stuck is None else ())
+            inventory.add_unmergeable(stuck or _of_another_format(table, listing, request))
             on_listing(listing)
     return inventory, unlisted
 
 
-def _has_pair(
+def _why_no_pair(
     target: PlainTable, runner: Runner, listing: Listing, groups: Sequence[FileGroup], request: CompactRequest
-) -> bool:
-    """Whether a compaction would merge any of these files. As a rule the first two show that it would."""
-    try:
-        file_format = listing.partition.format or target.table.format or refusals.rewritable_format(target, [listing])
-    except (Refused, OSError):
-        return False
+) -> list[Note] | None:
+    """None if a compaction would merge any of these files. As a rule the first two show that it would.
+
+    Otherwise the text and Avro files that it would leave alone. No other advice shows how many small files those are.
+    """
     unread, footers = [file for group in groups for file in group.files], dict[str, Footer]()
-    count = 2
+    partition, count, notes = listing.partition, 2, []
+    try:
+        file_format = partition.format or target.table.format or refusals.rewritable_format(target, [listing])
+    except Refused as refusal:
+        return [Note(f"{partition.location}/{file.name}", refusal.cause) for file in unread]
+    except OSError:
+        return []
+    if isinstance(dialect := dialect_of(target.table, partition, file_format), str):
+        return [Note(f"{partition.location}/{file.name}", dialect) for file in unread]
     while unread:
         some, unread, count = unread[:count], unread[count:], count * 4
-        found = runner.peek([(f"{listing.partition.location}/{file.name}", file.size) for file in some], file_format)
+        located = [(f"{partition.location}/{file.name}", file.size) for file in some]
+        found = runner.peek(located, file_format, dialect)
         footers |= {file.name: footer for file, footer in zip(some, found, strict=True) if isinstance(footer, Footer)}
+        notes += [Note(at, reason) for (at, _), reason in zip(located, found, strict=True) if isinstance(reason, str)]
         if compaction.group_files(target.table, listing, footers, request):
-            return True
-    return False
+            return None
+    if len(footers) > _FEW_KINDS:
+        notes += compaction.without_partner(target.table, listing, footers, request)
+    return notes if file_format in formats.COPIED else []
+
+
+def _of_another_format(table: Table, listing: Listing, request: CompactRequest) -> list[Note]:
+    if (file_format := listing.partition.format or table.format) in (None, *formats.COMPACTABLE):
+        return []
+    small, _ = compaction.candidates(table, listing, request)
+    return [Note(f"{listing.partition.location}/{entry.name}", f"its format is {file_format}") for entry in small]
 
 
 def _row_group_sizes(target: PlainTable, runner: Runner, inventory: Inventory) -> list[int]:

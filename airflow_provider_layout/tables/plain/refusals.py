@@ -52,7 +52,14 @@ def refuse_if_owned(target: PlainTable, owner: str | None) -> None:
 
 def require_rewritable_format(target: PlainTable) -> None:
     if target.table.in_metastore and target.table.format not in formats.REWRITABLE:
-        _refuse_format(target, str(target.table.format))
+        remedy = "Only Parquet and ORC are sorted or bucketed; convert it with repartition first."
+        _refuse_format(target, str(target.table.format), remedy)
+
+
+def require_compactable_format(target: PlainTable) -> None:
+    if target.table.in_metastore and target.table.format not in formats.COMPACTABLE:
+        remedy = "Only Parquet, ORC, Avro, JSON, CSV and text are compacted; convert it with repartition first."
+        _refuse_format(target, str(target.table.format), remedy)
 
 
 def require_rewritable(target: PlainTable, listings: Sequence[Listing]) -> None:
@@ -73,16 +80,23 @@ def require_rewritable(target: PlainTable, listings: Sequence[Listing]) -> None:
 
 
 def rewritable_format(target: PlainTable, listings: Sequence[Listing]) -> str:
-    """A directory's format is that of most of these files."""
+    """A directory's format is the one that was given, or else that of most of these files."""
+    if known := target.table.options.get("format"):
+        return known
     located = [(found.partition.location, e) for found in listings for e in files.data_files(found.entries)]
     if known := formats.format_by_extension([entry.name for _, entry in located]):
         return known
     sample = [f"{directory}/{entry.name}" for directory, entry in located if entry.file.size > 4][:20]
     for location in sample:
-        if known := files.format_by_magic(target.store.read(location, 4)):
+        if not formats.copied_format_by_extension([location]) and (
+            known := files.format_by_magic(target.store.read(location, 4))
+        ):
             return known
+    if known := formats.copied_format_by_extension([entry.name for _, entry in located]):
+        return known
     if sample:
-        _refuse_format(target, files.extension(sample[0])[1:] or "of another kind")
+        remedy = "If its files are JSON lines, CSV or text, give read_options with their format."
+        _refuse_format(target, files.extension(sample[0])[1:] or "of another kind", remedy)
     return "parquet"  # There is nothing to rewrite.
 
 
@@ -131,8 +145,7 @@ def _require_unowned(target: PlainTable, directory: str, seen: set[str]) -> None
         directory = parent(directory)
 
 
-def _refuse_format(target: PlainTable, found: str) -> NoReturn:
-    remedy = "Only Parquet and ORC can be rewritten and verified; convert the table first."
+def _refuse_format(target: PlainTable, found: str, remedy: str) -> NoReturn:
     raise Refused(target.table.name, f"its format is {found.upper() if found.isalpha() else found}", remedy)
 
 

@@ -14,13 +14,15 @@ from airflow_provider_layout.commit.preconditions import foreign_fence
 from airflow_provider_layout.commit.target import Target
 from airflow_provider_layout.commit.writers import Writers
 from airflow_provider_layout.model.compaction import TARGET_FILE_SIZE
+from airflow_provider_layout.model.dialect import Dialect
 from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.plan import Notes
 from airflow_provider_layout.model.reports import Note, format_size, plural
 from airflow_provider_layout.model.rewriting import FileGroup, Footer, Listing, NotRewritten, RewriteResult, Rewritten
 from airflow_provider_layout.model.table import Entry, File, parent
 from airflow_provider_layout.planning import compaction, files
-from airflow_provider_layout.planning.formats import REWRITABLE
+from airflow_provider_layout.planning.dialects import dialect_of
+from airflow_provider_layout.planning.formats import COMPACTABLE
 from airflow_provider_layout.planning.swaps import OVERWRITTEN
 from airflow_provider_layout.runners.base import TASKS_PER_CORE
 from airflow_provider_layout.tables.plain.table import PlainTable, PlainTransaction
@@ -58,16 +60,22 @@ def read_footers(
 ) -> tuple[list[dict[str, Footer]], Notes]:
     """For each partition, the footers of those of its files that can be read. The rest are left alone."""
     found: list[dict[str, Footer]] = [{} for _ in wanted]
-    by_format: dict[str, list[tuple[int, str, Entry]]] = defaultdict(list)
+    by_format: dict[tuple[str, Dialect | str | None], list[tuple[int, str, Entry]]] = defaultdict(list)
     for index, (listing, entries) in enumerate(wanted):
         file_format = listing.partition.format or str(target.table.format)
-        by_format[file_format] += [(index, f"{listing.partition.location}/{e.name}", e) for e in entries]
+        dialect = dialect_of(target.table, listing.partition, file_format)
+        by_format[file_format, dialect] += [(index, f"{listing.partition.location}/{e.name}", e) for e in entries]
     unread = []
-    for file_format, items in by_format.items():
+    for (file_format, dialect), items in by_format.items():
+        if isinstance(dialect, str):
+            unread += [Note(location, dialect) for _, location, _ in items]
+            continue
         if to_rewrite:
-            footers = target.runner.footers_to_rewrite([(at, e.file) for _, at, e in items], file_format, sort_by)
+            footers = target.runner.footers_to_rewrite(
+                [(at, e.file) for _, at, e in items], file_format, sort_by, dialect
+            )
         else:
-            footers = target.runner.footers([(at, e.file.size) for _, at, e in items], file_format, sort_by)
+            footers = target.runner.footers([(at, e.file.size) for _, at, e in items], file_format, sort_by, dialect)
         for (index, location, entry), footer in zip(items, footers, strict=True):
             if isinstance(footer, Footer):
                 found[index][entry.name] = footer
@@ -116,6 +124,7 @@ def rewrite_each(
             left[group.partition.location] -= 1
             if isinstance(result, Rewritten):
                 reported = group.needing_spark(result.needs_spark) if result.needs_spark else group
+                reported = reported.with_rows(result.input_rows) if result.input_rows else reported
                 done[group.partition.location].append((reported, result))
             else:
                 again, said = _after_failure(target, group, result)
@@ -178,7 +187,7 @@ def name_outputs(
 
 def _obstacle(target: PlainTable, listing: Listing, writers: Writers | None) -> str | None:
     partition, work = listing.partition, target.work
-    if partition.format not in (None, *REWRITABLE):
+    if partition.format not in (None, *COMPACTABLE):
         return f"its format is {partition.format}"
     if reason := foreign_fence(partition.location, listing.entries):
         return reason

@@ -99,7 +99,7 @@ class Verifier:
             return formats.format_by_extension([name])
         declared = item.format or self._transaction.target.table.format
         if declared is None:
-            return files.format_by_magic(self._store.read(item.location, 4)) or "parquet"
+            declared = files.format_by_magic(self._store.read(item.location, 4)) or "parquet"
         return declared if declared in formats.REWRITABLE else None
 
     def _read(self, stored: Sequence[Stored], file_format: str) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""JSON lines, CSV and Hive's text, whose records are merged as bytes."""

@@ -1,0 +1,205 @@
+"""The bytes that text and Avro are merged into, and the files that are left alone. No JVM is needed."""
+
+import gzip
+import random
+from codecs import BOM_UTF8 as BOM
+
+import pytest
+
+from airflow_provider_layout import Layout
+from airflow_provider_layout.formats.text import adapter, codecs
+from airflow_provider_layout.model.dialect import Dialect
+from airflow_provider_layout.model.errors import InvalidArgument, LayoutError, Refused
+from airflow_provider_layout.model.table import Partition, Table
+from airflow_provider_layout.planning.dialects import dialect_of, text_settings
+from airflow_provider_layout.runners.local.pool import Pool
+from tests.formats.text_files import COMPRESS, avro, contents, write
+from tests.support import at, fences, kill, lapsed_leases, snapshot
+
+pytestmark = pytest.mark.core
+
+HEADER = {"header": True}
+QUOTED = {"header": True, "multiLine": True, "escape": '"'}
+LINES = "org.apache.hadoop.mapred.TextInputFormat"
+
+
+@pytest.fixture
+def layout():
+    return Layout(engine="local", lease_wait=0)
+
+
+@pytest.fixture
+def root(tmp_path):
+    return tmp_path / "t"
+
+
+@pytest.mark.parametrize(
+    ("options", "files", "merged"),
+    [
+        (HEADER, [b"h\n1\n", BOM + b"h\n2", b"h", b"h\nh\n"], [b"h\n1\n2\nh\n"]),
+        (HEADER, [BOM + b"h\r\n1", BOM + b"h\r\n2\r\n"], [BOM + b"h\r\n1\r\n2\r\n"]),
+        (HEADER, [b"h\r1", b"h\r2\r"], [b"h\r1\r2\r"]),
+        (HEADER, [b"a,b\n1\n", b"b,a\n2\n", b"a,b\n3\n", b"b,a\n4\n"], [b"a,b\n1\n3\n", b"b,a\n2\n4\n"]),
+        (HEADER, [b"h\n1\n", b"h\r\n2\r\n", b"h\n3\n", b"h\r\n4\r\n"], [b"h\n1\n3\n", b"h\r\n2\r\n4\r\n"]),
+        (HEADER | {"comment": "#"}, [b" \n#c\nh\n1\n", b" \n#c\nh\n2\n"], [b" \n#c\nh\n1\n2\n"]),
+        (HEADER | {"lineSep": "|"}, [b"h|1\n", b"h|2|"], [b"h|1\n|2|"]),
+        (HEADER | {"encoding": "cp1252"}, [b"h\n\xe9", b"h\n\x80"], [b"h\n\xe9\n\x80\n"]),
+        (QUOTED, [b'h\r\n"a\nb"', b'h\r\n"c""\r\nh\r\n"\r\n'], [b'h\r\n"a\nb"\r\n"c""\r\nh\r\n"\r\n']),
+        ({"header": False}, [b"1\n", b"1\n"], [b"1\n1\n"]),
+        ({"format": "text"}, [b"a\nb\r", b"\nc"], [b"a\nb\r\n\nc\n"]),
+    ],
+)
+def test_records_are_joined_under_one_header(layout, root, options, files, merged):
+    write(root, files, ".csv")
+    assert layout.compact(str(root), read_options=options).left_alone == ()
+    assert contents(root) == merged
+
+
+@pytest.mark.parametrize(
+    ("options", "name", "content", "reason"),
+    [
+        (HEADER, "x.csv", "h\n9\n".encode("utf-16"), "UTF-16"),
+        (HEADER, "x.csv", "header,b\n9\n".encode("utf-16-le"), "UTF-16"),
+        (HEADER, "x.csv", gzip.compress(b"h\n9\n"), "compressed without"),
+        (HEADER, "x.csv", b"other\n9\n", "differs in its header"),
+        (HEADER, "x.csv", b'"h\ni"\n9\n', "goes on in the next line"),
+        (HEADER, "x.csv", b"\n\n", "ends before its header"),
+        (HEADER, "x.csv", b"h\n" + BOM + b"9\n", "byte-order mark"),
+        (HEADER, "x.csv.gz", gzip.compress(b"h\n9\n" * 99)[:-9], "cannot decode"),
+        (HEADER, "x.csv.gz", b"h\n9\n", "its bytes do not"),
+        (HEADER, "x.csv.snappy", b"h\n9\n8\n", "not Snappy"),
+        (HEADER, "x.csv.lzo", b"h\n9\n", "ends in .lzo"),
+        (HEADER, "x.csv.tmp", b"h\n9\n", "still being written"),
+        (HEADER, "README.csv", b"h\n9\n", "no data file"),
+        (QUOTED, "x.csv", b'h\n"9\n', "not closed"),
+        (QUOTED, "x.csv", b'h\n"9"x,"\n"\n', "not closed"),
+        ({"format": "json"}, "x.csv", b'{\n  "a": 1\n}\n', "multi-line JSON"),
+        ({"format": "json"}, "x.csv", b'{"a": {"b": 1}\n, "c": {}}\n', "multi-line JSON"),
+    ],
+)
+def test_a_file_that_cannot_be_joined_is_named_and_the_others_merge(layout, root, options, name, content, reason):
+    sound = b"{}\n{}\n" if "format" in options else b"h\n1\n"
+    write(root, {"a.csv": sound, name: content, "z.csv": sound})
+    [note] = layout.compact(str(root), read_options=options).left_alone
+    assert (note.name, reason in note.reason) == (f"file:{root}/{name}", True)
+    assert (len(contents(root)), (root / name).read_bytes()) == (2, content)
+
+
+@pytest.mark.parametrize(
+    ("ending", "content", "options", "reason"),
+    [
+        (".csv", b"h\n1\n", None, "header=true"),
+        (".txt", b"h\n1\n", None, "format=text"),
+        (".json", b'{"a": 1}\n', None, "multiLine=false"),
+        (".json", b'{"a": 1}\n', {"multiLine": True}, "multi-line JSON"),
+        (".json", b'{\n"a": 1}\n', None, "multi-line JSON"),
+    ],
+)
+def test_a_directory_whose_dialect_is_unknown_stays_and_is_not_healthy(layout, root, ending, content, options, reason):
+    before = snapshot(write(root, [content] * 3, ending))
+    report = layout.compact(str(root), read_options=options)
+    assert ([reason in note.reason for note in report.left_alone], snapshot(root)) == ([True] * 3, before)
+    [advice] = layout.inspect(str(root)).tables[0].advice
+    assert (advice.kind, advice.severity.name) == ("unmergeable", "SLOW")
+
+
+def test_json_lines_need_no_options_and_are_inspected_compacted_and_restored(layout, root):
+    before = snapshot(write(root, [b'{"a": 1}\n{"a": 2}', BOM + b'{"a": 3}'], ".json"))
+    assert [advice.kind for advice in layout.inspect(str(root)).tables[0].advice] == ["compact"]
+    assert layout.compact(str(root), dry_run=True).rows_rewritten == 3
+    report = layout.compact(str(root))
+    assert (report.rows_rewritten, contents(root)) == (3, [b'{"a": 1}\n{"a": 2}\n{"a": 3}\n'])
+    assert layout.inspect(str(root)).tables[0].advice == ()
+    layout.restore(str(root), report.change_id)
+    assert snapshot(root) == before
+
+
+def test_what_needs_parsing_or_is_misspelled_is_refused(layout, root):
+    write(root, [b"{}\n{}\n"] * 2, ".json")
+    with pytest.raises(Refused, match="cannot be sorted"):
+        layout.compact(str(root), cluster_by="a")
+    with pytest.raises(InvalidArgument, match="'headers' is none of"):
+        layout.compact(str(root), read_options={"headers": True})
+
+
+def test_each_codec_keeps_its_own_files_and_gzip_becomes_one_stream(layout, root):
+    write(root, {f"{n}{end}": pack(b"h\nrow %d\n" % n) for n in (1, 2) for end, pack in COMPRESS.items()})
+    report = layout.compact(str(root), read_options=HEADER | {"format": "csv"})
+    assert (report.rows_rewritten, report.left_alone) == (2 * len(COMPRESS), ())
+    assert sorted(path.name.partition(".c000")[2] for path in root.iterdir()) == sorted(COMPRESS)
+    assert next(root.glob("*.gz")).read_bytes().count(b"\x1f\x8b") == 1
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_lines_survive_wherever_a_chunk_ends(layout, root, monkeypatch, seed):
+    rng = random.Random(seed)
+    monkeypatch.setattr(Pool, "size", 1)
+    monkeypatch.setattr(adapter, "BLOCK_BYTES", rng.randint(4, 9))
+    files = [b"a\r\n" + bytes(rng.choices(b"ab\r\n", k=rng.randrange(60))) for _ in range(9)]
+    report = layout.compact(str(write(root, files, ".txt")), read_options={"format": "text"})
+    [merged], lines = contents(root), [line for data in files for line in data.splitlines()]
+    assert (merged.splitlines(), report.rows_rewritten) == (lines, len(lines))
+
+
+@pytest.mark.parametrize("spoil", [lambda data: data[:-1], lambda data: data.replace(b"1", b"2"), bytes.upper])
+def test_a_file_that_was_written_wrongly_is_not_published(layout, root, monkeypatch, spoil):
+    class Spoiling(codecs.pa.OSFile):
+        def write(self, data):
+            return super().write(spoil(data))
+
+    monkeypatch.setattr(Pool, "size", 1)
+    monkeypatch.setattr(codecs, "open_output", lambda location: Spoiling(location.removeprefix("file:"), "wb"))
+    before = snapshot(write(root, [b"h\n1\n"] * 2, ".csv"))
+    with pytest.raises(LayoutError, match="failed verification"):
+        layout.compact(str(root), read_options=HEADER)
+    assert snapshot(root) == before
+
+
+@pytest.mark.parametrize(("ending", "fenced"), [(".jsonl", ".jsonl.gz"), ("", ".gz")])
+def test_a_killed_change_leaves_a_gzip_fence_and_is_recovered(layout, root, ending, fenced):
+    write(root, [b"{}\n{}\n"] * 2, ending)
+    report = layout.compact(str(root), read_options={"format": "json"})
+    with at("create decision", kill):
+        layout.restore(str(root), report.change_id)
+    assert [path.name[path.name.index(".") :] for path in fences(root)] == [fenced]
+    with lapsed_leases():
+        layout.recover(str(root))
+    assert contents(root) == [b"{}\n" * 4]
+
+
+def test_avro_merges_only_sound_files_of_one_schema_codec_and_keys(layout, root):
+    flipped = bytearray(avro(range(99), deflated=True))
+    flipped[-17 - 99 : -17] = bytes([255]) * 99
+    odd = {
+        "schema.avro": (avro([1], field="other"), "differs in its types"),
+        "keys.avro": (avro([1], writer="x"), "differs in its types"),
+        "cut.avro": (avro([1, 2])[:-3], "cut off"),
+        "gap.avro": (avro([1], [], [2]), "empty block"),
+        "text.avro": (b"no avro", "not an Avro file"),
+        "flipped.avro": (bytes(flipped), ""),
+    }
+    sound = {"a.avro": avro([1], [2, 3]), "b.avro": avro(), "c.avro": avro([4])}
+    write(root, sound | {name: content for name, (content, _) in odd.items()})
+    report = layout.compact(str(root))
+    reasons = {note.name.rpartition("/")[2]: note.reason for note in report.left_alone}
+    assert {name: odd[name][1] in reason for name, reason in reasons.items()} == dict.fromkeys(odd, True)
+    assert (report.rows_rewritten, report.files_after) == (4, len(odd) + 1)
+
+
+@pytest.mark.parametrize(
+    ("properties", "of_partition", "expected"),
+    [
+        ({"skip.header.line.count": "2", "skip.footer.line.count": "1"}, {}, Dialect(header_lines=2, footer_lines=1)),
+        ({}, {"skip.header.line.count": "1"}, "is 1 for its partition, but 0"),
+        ({"skip.header.line.count": "yes"}, {}, "is 'yes'"),
+        ({}, {"serialization.encoding": "UTF-16"}, "encoding is UTF-16"),
+        ({"textinputformat.record.delimiter": "|"}, {}, "only some engines"),
+        ({"inputformat": "org.apache.hadoop.hive.ql.io.SymlinkTextInputFormat"}, {}, "not line by line"),
+    ],
+)
+def test_hives_dialect_is_what_table_and_partition_agree_on(properties, of_partition, expected):
+    properties = {"inputformat": LINES} | properties
+    table = Table(name="t", location="file:/t", created=1, hive_serde=True, properties=properties)
+    settings = text_settings(properties["inputformat"], of_partition)
+    found = dialect_of(table, Partition(spec={}, location="file:/t", text_settings=settings), "text")
+    assert found == expected if isinstance(expected, Dialect) else expected in found
