@@ -15,6 +15,7 @@ from airflow_provider_layout.model import (
     maintenance,
     readiness,
     rebucketing,
+    vacuuming,
 )
 from airflow_provider_layout.model import partitions as parts
 from airflow_provider_layout.model.reports import Report
@@ -117,9 +118,10 @@ class Layout:
         settle_time: Duration = SETTLE_TIME,
         max_bytes: int | str | None = None,
         max_duration: Duration | None = None,
+        vacuum: Duration | None = None,
         dry_run: bool | str = False,
     ) -> maintenance.MaintainReport:
-        """Repair, apply retention, rebucket, compact and expire backups, in that order.
+        """Repair, apply retention, rebucket, compact, vacuum and expire backups, in that order.
 
         :param table: The table's name, such as db.events, or a directory's URI.
         :param where: Repair, drop and compact only the partitions that match this Spark SQL predicate on partition
@@ -153,6 +155,8 @@ class Layout:
             are touched. The default is 6h.
         :param max_bytes: Compact at most this much data, such as 50GB. With 0, the table is not compacted.
         :param max_duration: Start no further batch of the compaction after it has run this long, such as 30min.
+        :param vacuum: Move to the backup the staging directories and orphaned checksums that have not changed for this
+            long, such as 7d. Without it, they stay.
         :param dry_run: Report what would be done, and write nothing.
         """
         return cast("maintenance.MaintainReport", self.run(maintenance.MaintainRequest.parse(locals())))
@@ -371,6 +375,19 @@ class Layout:
         :param dry_run: Report what would be done, and write nothing.
         """
         return cast("parts.DropPartitionsReport", self.run(parts.DropPartitionsRequest.parse(locals())))
+
+    def vacuum(
+        self, table: str, *, older_than: Duration = vacuuming.IDLE_TIME, dry_run: bool | str = False
+    ) -> vacuuming.VacuumReport | vacuuming.DatabaseVacuumReport:
+        """Move what dead jobs left to the backup. For a database, also expire what its dropped tables left.
+
+        :param table: The table's name, a directory's URI, or a whole database, written as db or db.*.
+        :param older_than: How long nothing in a staging directory must have changed for its job to count as dead, at
+            least 1d. The default is 7d.
+        :param dry_run: Report what would be done, and write nothing.
+        """
+        report = self.run(vacuuming.VacuumRequest.parse(locals()))
+        return cast("vacuuming.VacuumReport | vacuuming.DatabaseVacuumReport", report)
 
     def recover(self, table: str, *, dry_run: bool | str = False) -> changes.RecoverReport:
         """Finish or roll back whatever a dead run left, and lift its fences.

@@ -82,6 +82,10 @@ class Catalog(ABC):
         `directories` are all of them, for a catalog that cannot list them itself.
         """
 
+    def database_location(self, database: str) -> str | None:
+        """Where the database's tables go by default, if it has such a place."""
+        return None
+
     def refresh(self, table: Table) -> None:  # noqa: B027
         """Make the caller's own session forget what it has cached of a table."""
 

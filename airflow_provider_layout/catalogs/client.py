@@ -24,6 +24,10 @@ class MetastoreClient(ABC):
     def database_exists(self, database: str) -> bool: ...
 
     @abstractmethod
+    def database_location(self, database: str) -> str | None:
+        """That of one that exists."""
+
+    @abstractmethod
     def table_names(self, database: str) -> list[str]: ...
 
     @abstractmethod

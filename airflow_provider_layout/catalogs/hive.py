@@ -49,6 +49,9 @@ class HiveCatalog(Catalog):
     def tables(self, database: str) -> list[str] | None:
         return self._metastore.table_names(database) if self._metastore.database_exists(database) else None
 
+    def database_location(self, database: str) -> str | None:
+        return self._metastore.database_location(database)
+
     def exists(self, name: str) -> bool:
         parts = self.resolve(name)
         return not _is_pattern(parts) and self._metastore.table_exists(*parts)

@@ -28,6 +28,7 @@ from airflow_provider_layout.commit import late
 from airflow_provider_layout.commit.catalog_edits import CatalogEdits
 from airflow_provider_layout.commit.journal import Change
 from airflow_provider_layout.commit.lease import Lease
+from airflow_provider_layout.commit.leftovers import mover_for
 from airflow_provider_layout.commit.mover import (
     Mover,
     draft_fences,
@@ -59,7 +60,7 @@ class Batch:
         self._swaps = swaps
         self._store = change.work.store
         self._edits = CatalogEdits(target)
-        self._movers = {swap.number: Mover(change.work, lease, change.id, swap) for swap in swaps if swap.moves_files}
+        self._movers = {s.number: mover_for(change.work, lease, change.id, s) for s in swaps if s.moves_files}
         self._called_off: dict[int, Outcome] = {}
         self._recovering = False
         self.outcomes: tuple[Outcome, ...] = ()
@@ -73,9 +74,9 @@ class Batch:
     def prepare(self) -> None:
         """All that can be done with no fence up."""
         self._lease.check()
-        self._move(Mover.make_places)
+        self._move(lambda mover: mover.make_places())
         self._change.write(f"{self._number}.intent", Intent(tuple(self._swaps)))
-        self._move(Mover.prepare)
+        self._move(lambda mover: mover.prepare())
 
     def commit(self, writers: Writers) -> Iterator[float]:
         self._fence()

@@ -25,7 +25,7 @@ class Settled:
     partition: Partition
     state: State
     growth: int | None
-    """The bytes that came in, less those that left. None unless the rows stay the same."""
+    """The bytes that came in, less those that left. None unless it lays the same rows out anew."""
     edits_catalog: bool
     places: tuple[str, ...]
     """Where it may have put files that must be kept."""
@@ -40,7 +40,7 @@ def settled(results: Iterable[tuple[Swap, Outcome]]) -> list[Settled]:
             swap.number,
             swap.partition,
             outcome.state,
-            None if swap.changes_rows else growth(swap),
+            None if swap.changes_rows or swap.leftovers else growth(swap),
             swap.edits_catalog,
             (swap.backup, swap.withdrawn) if swap.moves_files else (),
         )

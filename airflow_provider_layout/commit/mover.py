@@ -29,7 +29,7 @@ _LISTING_SECONDS_PER_FILE = 0.00005
 
 def listing_seconds(swaps: Iterable[Swap]) -> float:
     """Long enough that a listing of any of their directories, begun before now, has ended."""
-    sizes = [rules.file_count(swap) for swap in swaps if swap.moves_files]
+    sizes = [rules.file_count(swap) for swap in swaps if swap.moves_files and not swap.leftovers]
     return LISTING_SECONDS + max(sizes) * _LISTING_SECONDS_PER_FILE if sizes else 0.0
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from airflow_provider_layout.commit.leftovers import tree_of, whole_listing
 from airflow_provider_layout.commit.mover import files_below
 from airflow_provider_layout.commit.target import Target
 from airflow_provider_layout.commit.writers import Writers
 from airflow_provider_layout.model.journal import Swap
 from airflow_provider_layout.model.table import Entry
-from airflow_provider_layout.planning import files
+from airflow_provider_layout.planning import files, leftovers
 from airflow_provider_layout.planning import swaps as rules
 from airflow_provider_layout.planning.files import NO_DIRECTORY
 
@@ -21,6 +22,11 @@ def objection(target: Target, swap: Swap, writers: Writers) -> str | None:
     store = target.store
     if not swap.moves_files:
         return drop_objection(target, swap, writers) if swap.unregisters else None
+    if swap.leftovers:
+        listing = whole_listing(store, swap.directory)
+        tree = tree_of(store, swap.directory, listing, swap.leftovers.names)
+        reason = leftovers.objection(swap, swap.leftovers, tree, [entry.name for entry in listing])
+        return foreign_fence(swap.directory, listing) or reason
     if swap.removes_directory and (reason := drop_objection(target, swap, writers)):
         return reason
     if swap.is_whole:

@@ -42,6 +42,17 @@ class Rename:
     to: str
 
 
+@dataclass(frozen=True)
+class Leftovers:
+    """Hidden entries of a directory that go, or come back, with all that is in them."""
+
+    names: tuple[str, ...]
+    directories: tuple[File, ...]
+    """Those among them and below them, by their paths, parents first."""
+    origin: str | None = None
+    """The backup that they come back from."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Swap:
     """What a change does to one partition: files in, files out, and an edit of the catalog between the two.
@@ -60,6 +71,8 @@ class Swap:
     """The backup that it comes back from."""
     restores_names: bool = False
     """Its renames give files the names that they had before."""
+    leftovers: Leftovers | None = None
+    """Set if it moves only what no reader sees, and so needs no fence. Its files are then named by their paths."""
 
     registers: bool = False
     unregisters: bool = False
@@ -85,7 +98,7 @@ class Swap:
 
     @property
     def moves_files(self) -> bool:
-        return self.is_whole or bool(self.incoming or self.outgoing or self.renames)
+        return self.is_whole or bool(self.incoming or self.outgoing or self.renames or self.leftovers)
 
     @property
     def edits_catalog(self) -> bool:

@@ -20,16 +20,23 @@ from airflow_provider_layout.model.requests import (
     dry_run_argument,
     settle_time_argument,
 )
+from airflow_provider_layout.model.vacuuming import idle_time
 from airflow_provider_layout.model.waiting import reader_cache_ttl_argument
 
 REPAIR_MODES = ("add", "drop", "sync", "none")
 BUCKET_SPEC = ("num_buckets", "bucket_by", "sort_by")
-_COUNTS_OF_WORK = ("partitions_added", "partitions_dropped", "partitions_compacted", "partitions_restored")
+_COUNTS_OF_WORK = (
+    "partitions_added",
+    "partitions_dropped",
+    "partitions_compacted",
+    "partitions_restored",
+    "leftovers_cleared",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class MaintainRequest(TableRequest):
-    """Repair, apply retention, rebucket, compact and expire backups, in that order and in one job."""
+    """Repair, apply retention, rebucket, compact, vacuum and expire backups, in that order and in one job."""
 
     operation = "maintain"
 
@@ -67,6 +74,11 @@ class MaintainRequest(TableRequest):
     )
     max_duration: timedelta | None = argument(
         values.duration, "Start no further batch of the compaction after it has run this long, such as 30min."
+    )
+    vacuum: timedelta | None = argument(
+        idle_time,
+        "Move to the backup the staging directories and orphaned checksums that have not changed for this long, such as"
+        " 7d. Without it, they stay.",
     )
     dry_run: bool = dry_run_argument()
 

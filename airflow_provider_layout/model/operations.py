@@ -12,6 +12,7 @@ from airflow_provider_layout.model import (
     partitions,
     readiness,
     rebucketing,
+    vacuuming,
 )
 from airflow_provider_layout.model.requests import Request
 
@@ -30,6 +31,7 @@ REQUESTS: dict[str, type[Request]] = {
         partitions.RepairRequest,
         partitions.AddPartitionsRequest,
         partitions.DropPartitionsRequest,
+        vacuuming.VacuumRequest,
         changes.RecoverRequest,
         changes.ExpireBackupsRequest,
         changes.HistoryRequest,

@@ -14,13 +14,17 @@ from airflow_provider_layout.operations.changing import changing
 from airflow_provider_layout.tables.logged import changes as logged
 from airflow_provider_layout.tables.logged.base import LoggedTable
 from airflow_provider_layout.tables.opening import find_table
-from airflow_provider_layout.tables.plain.table import PlainTransaction
+from airflow_provider_layout.tables.plain.table import PlainTable, PlainTransaction
 
 
 def expire_backups(context: Context, request: ExpireBackupsRequest) -> ExpireBackupsReport:
     target = find_table(context, request.table)
     if isinstance(target, LoggedTable):
         return logged.expire_backups(target, request)
+    return expire_plain_backups(target, request)
+
+
+def expire_plain_backups(target: PlainTable, request: ExpireBackupsRequest) -> ExpireBackupsReport:
     with changing(target, request) as transaction:
         work, due, kept = target.work, [], []
         for change in transaction.changes:
@@ -29,7 +33,7 @@ def expire_backups(context: Context, request: ExpireBackupsRequest) -> ExpireBac
                 kept.append(Note(change.id, reason))
             elif until is not None or backups.half_expired(change):
                 due.append(change)
-        keep_seconds = context.settings.keep_backups.total_seconds()
+        keep_seconds = target.context.settings.keep_backups.total_seconds()
         staged = [] if transaction.pending else list(backups.old_staged_work(work, keep_seconds))
         freed = sum(backups.size_of(work, place) for place in (*(work.backup(change.id) for change in due), *staged))
 

@@ -1,4 +1,4 @@
-"""One table's maintenance in one job: recover, repair, retention, rebucket, compact, expire.
+"""One table's maintenance in one job: recover, repair, retention, rebucket, compact, vacuum, expire.
 
 The table is observed once, which only decides which steps to run. A step that runs observes for itself.
 """
@@ -17,6 +17,7 @@ from airflow_provider_layout.model.maintenance import MaintainReport, MaintainRe
 from airflow_provider_layout.model.partitions import DropPartitionsRequest, RepairReport, RepairRequest
 from airflow_provider_layout.model.rebucketing import RebucketRequest
 from airflow_provider_layout.model.reports import Note, Report
+from airflow_provider_layout.model.vacuuming import VacuumRequest
 from airflow_provider_layout.operations.compact import compact
 from airflow_provider_layout.operations.drop_partitions import drop_partitions
 from airflow_provider_layout.operations.expire_backups import expire_backups
@@ -25,11 +26,12 @@ from airflow_provider_layout.operations.rebucket import rebucket
 from airflow_provider_layout.operations.recover import recover
 from airflow_provider_layout.operations.repair import repair, report_if_idle
 from airflow_provider_layout.operations.steps import Steps
+from airflow_provider_layout.operations.vacuum import vacuum_table
 from airflow_provider_layout.planning import drops
 from airflow_provider_layout.planning.formats import obstacle_to_compaction
 from airflow_provider_layout.tables import opening
 from airflow_provider_layout.tables.logged.base import LoggedTable
-from airflow_provider_layout.tables.plain import upkeep
+from airflow_provider_layout.tables.plain import leftovers, upkeep
 from airflow_provider_layout.tables.plain.inspection import inspect
 from airflow_provider_layout.tables.plain.refusals import open_table
 from airflow_provider_layout.tables.plain.retentions import Retentions
@@ -57,6 +59,8 @@ def maintain(context: Context, request: MaintainRequest) -> MaintainReport:
         _retain(steps, target, request, due)
         if not upkeep.is_rebucket_due(target.table, request, before) or steps.run(rebucket, RebucketRequest):
             _compact(steps, target, request, due)
+        if request.vacuum and leftovers.due(due.inspection.leftovers, request.vacuum):
+            steps.run(vacuum_table, VacuumRequest, older_than=request.vacuum)
         if due.inspection.journal.is_expiry_due:
             steps.run(expire_backups, ExpireBackupsRequest, older_than=None)
         if request.dry_run:

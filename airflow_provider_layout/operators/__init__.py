@@ -9,6 +9,7 @@ from airflow_provider_layout.operators.partitions import (
     MsckRepairOperator,
 )
 from airflow_provider_layout.operators.rebucketing import RebucketTableOperator
+from airflow_provider_layout.operators.vacuuming import VacuumTableOperator
 
 __all__ = [
     "AddPartitionsOperator",
@@ -21,4 +22,5 @@ __all__ = [
     "RebucketTableOperator",
     "RecoverTableOperator",
     "RestoreTableOperator",
+    "VacuumTableOperator",
 ]

@@ -66,7 +66,7 @@ class InspectTableOperator(LayoutOperator):
 
 
 class MaintainTableOperator(LayoutOperator):
-    """Repair, apply retention, rebucket, compact and expire in one job.
+    """Repair, apply retention, rebucket, compact, vacuum and expire in one job.
 
     :param table: The table's name, such as db.events, or a directory's URI. (templated)
     :param where: Repair, drop and compact only the partitions that match this Spark SQL predicate on partition columns.
@@ -102,6 +102,8 @@ class MaintainTableOperator(LayoutOperator):
         touched. The default is [layout] settle_time in Airflow's configuration, or else 6h. (templated)
     :param max_bytes: Compact at most this much data, such as 50GB. With 0, the table is not compacted. (templated)
     :param max_duration: Start no further batch of the compaction after it has run this long, such as 30min. (templated)
+    :param vacuum: Move to the backup the staging directories and orphaned checksums that have not changed for this
+        long, such as 7d. Without it, they stay. (templated)
     :param dry_run: Report what would be done, and write nothing. (templated)
     :param spark_conn_id: The Airflow connection to Spark, of type spark. A sensor also takes one of type spark_connect.
         The default is [layout] spark_conn_id in Airflow's configuration, or else spark_default. (templated)
@@ -152,6 +154,7 @@ class MaintainTableOperator(LayoutOperator):
         settle_time: timedelta | float | str | None = None,
         max_bytes: int | str | None = None,
         max_duration: timedelta | float | str | None = None,
+        vacuum: timedelta | str | None = None,
         dry_run: bool | str = False,
         **kwargs: Any,
     ) -> None:
@@ -177,4 +180,5 @@ class MaintainTableOperator(LayoutOperator):
         self.settle_time = settle_time
         self.max_bytes = max_bytes
         self.max_duration = max_duration
+        self.vacuum = vacuum
         self.is_dry_run = dry_run

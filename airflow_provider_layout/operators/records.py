@@ -40,7 +40,7 @@ TABLE, SURVEY, JOIN = "table", "survey", "join"
 """A record is about one table, about many, or about a join."""
 
 CHANGES = frozenset(
-    ("compact", "rebucket", "restore", "repair", "add_partitions", "drop_partitions", "recover", "maintain")
+    ("compact", "rebucket", "restore", "repair", "add_partitions", "drop_partitions", "recover", "vacuum", "maintain")
 )
 """The operations that change a table."""
 
@@ -133,9 +133,8 @@ class Record:
         if self.operation == "check_copartitioning":
             return JOIN
         is_database = not is_path(self.subject) and ("." not in self.subject or self.subject.endswith("*"))
-        return (
-            SURVEY if self.operation == "plan_maintenance" or (self.operation == "inspect" and is_database) else TABLE
-        )
+        is_of_many = self.operation == "plan_maintenance" or (self.operation in ("inspect", "vacuum") and is_database)
+        return SURVEY if is_of_many else TABLE
 
     @property
     def changed_by(self) -> set[str]:
@@ -181,7 +180,7 @@ class Record:
         )
         if self.kind == SURVEY:
             return replace(
-                record, tables={table_id(found["table"]): decode(Profile, found) for found in report["tables"]}
+                record, tables={table_id(found["table"]): decode(Profile, found) for found in report.get("tables", ())}
             )
         if self.operation == "compact":
             after = None if record.dry_run else _files(report, "after", target_file_size)

@@ -91,8 +91,8 @@ def report(table: str, undoes: str, swaps: Iterable[Swap], notes: Notes, fenced_
     names, restored, removed = [], 0, 0
     for swap in swaps:
         names.append(swap.partition.name)
-        restored += sum(files.is_visible(file.name) for file in added_by(swap))
-        removed += sum(files.is_visible(file.name) for file in swap.outgoing)
+        restored += sum(bool(swap.leftovers) or files.is_visible(file.name) for file in added_by(swap))
+        removed += sum(bool(swap.leftovers) or files.is_visible(file.name) for file in swap.outgoing)
     return RestoreReport(
         table=table,
         undoes=undoes,

@@ -58,7 +58,7 @@ def replacing(
 
 
 def fence_names(swap: Swap, change_id: str, table_format: str | None) -> tuple[str, ...]:
-    if not swap.moves_files:
+    if not swap.moves_files or swap.leftovers:
         return ()
     names = [file.name for file in (*old_files(swap), *(item.file for item in swap.incoming)) if is_visible(file.name)]
     declared = swap.partition.format or table_format

@@ -17,6 +17,7 @@ from airflow_provider_layout.model import ages, compaction, copartitioning, date
 from airflow_provider_layout.model.maintenance import REPAIR_MODES
 from airflow_provider_layout.model.names import split_name
 from airflow_provider_layout.model.requests import ENGINES
+from airflow_provider_layout.model.vacuuming import idle_time
 from airflow_provider_layout.submission import credentials
 
 _OFF = ("none", "never", "forever", "off", "false", "no")
@@ -165,6 +166,7 @@ Budget = Annotated[int | None, _checked(_budget, nothing=_UNLIMITED), _schema(_A
 Age = Annotated[timedelta, _checked(values.age), _schema(_AMOUNT)]
 Duration = Annotated[timedelta, _checked(_duration), _schema(_AMOUNT)]
 Retention = Annotated[Any, _checked(_retention, nothing=_OFF), _schema(_TEXT, or_none=True)]
+IdleTime = Annotated[timedelta | None, _checked(idle_time, nothing=_OFF), _schema(_TEXT, or_none=True)]
 DateFrom = Annotated[str, _checked(dates.date_from), _schema(_TEXT)]
 Repair = Annotated[str, _checked(values.choice(*REPAIR_MODES)), _schema({"enum": list(REPAIR_MODES)})]
 Engine = Annotated[str, _checked(values.choice(*ENGINES)), _schema({"enum": list(ENGINES)})]

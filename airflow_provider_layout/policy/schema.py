@@ -57,6 +57,7 @@ class Rule(_Section):
     settle_time: fields.Duration = _optional(_MAINTAIN["settle_time"])
     max_bytes: fields.Budget = _optional(_MAINTAIN["max_bytes"])
     max_duration: fields.Limit = _optional(_MAINTAIN["max_duration"])
+    vacuum: fields.IdleTime = _optional(_MAINTAIN["vacuum"])
     keep_backups: fields.Age = _optional(_MAINTAIN["keep_backups"])
     work_dir: fields.Location = _optional(_MAINTAIN["work_dir"])
     engine: fields.Engine = _optional(_MAINTAIN["engine"])

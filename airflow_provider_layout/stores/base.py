@@ -199,6 +199,10 @@ class Store(ABC):
         except FileNotFoundError:
             return ()
 
+    def unlisted_orphans(self, directory: str) -> Sequence[Entry]:
+        """Where `list` leaves checksum files out, those whose own files are gone."""
+        return ()
+
     def files(self, directory: str) -> dict[str, File] | None:
         """A directory's entries by name, or None if it is gone."""
         try:

@@ -46,6 +46,14 @@ class LocalStore(Store):
     def scan(self, directory: str, prefixes: tuple[str, ...] = ("",)) -> Sequence[Entry]:
         return [_entry(name, status, is_link) for name, status, is_link in _scan(directory, prefixes)]
 
+    def unlisted_orphans(self, directory: str) -> Sequence[Entry]:
+        try:
+            names = set(os.listdir(local_path(directory)))
+        except FileNotFoundError:
+            return ()
+        orphans = (name for name in names if name[0] == "." and _is_checksum(name) and name[1:-4] not in names)
+        return [entry for name in sorted(orphans) if (entry := self.stat(f"{directory}/{name}"))]
+
     def files(self, directory: str) -> dict[str, File] | None:
         try:
             return {name: File(name, status.st_size, status.st_mtime_ns) for name, status, _ in _scan(directory)}

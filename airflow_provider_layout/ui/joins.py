@@ -162,7 +162,7 @@ def _can_alter(operation: str, check: Record) -> bool:
         return check.limits_skew or bool(check.ok)
     if operation == "drop_partitions":
         return check.limits_skew or not (check.ok or _verdict(check) == _SHUFFLES)
-    return operation != "compact"
+    return operation not in ("compact", "vacuum")
 
 
 def _side(check: Entry, layout: TableLayout, entries: Sequence[Entry]) -> Side:

@@ -38,13 +38,14 @@ _REMEDIES = {
     "unregistered": {"repair", "add_partitions"},
     "missing": {"repair", "drop_partitions"},
     "expired": {"drop_partitions"},
+    "leftovers": {"vacuum"},
     "misnamed": {"rebucket"},
     "bucket_count": {"rebucket"},
     "explosion": {"rebucket"},
     "hot_key": {"rebucket"},
 }
 """The operations after which a kind of advice may no longer hold. After a restore none may."""
-_HARMLESS = {"compact", "drop_partitions"}
+_HARMLESS = {"compact", "drop_partitions", "vacuum"}
 """The operations that leave a healthy table healthy."""
 
 

@@ -24,7 +24,10 @@ class ServiceClient(MetastoreClient):
         return self._service.databases()
 
     def database_exists(self, database: str) -> bool:
-        return self._service.has_database(database)
+        return self._service.database(database) is not None
+
+    def database_location(self, database: str) -> str | None:
+        return (self._service.database(database) or {}).get("locationUri")
 
     def table_names(self, database: str) -> list[str]:
         return self._service.tables(database)

@@ -18,6 +18,7 @@ from airflow_provider_layout.catalogs.spark.hive_client import HiveClient
 from airflow_provider_layout.catalogs.spark.raw_table import RawTable
 from airflow_provider_layout.model.table import Column
 from airflow_provider_layout.spark.jvm import Jvm, scala_mapper
+from airflow_provider_layout.spark.paths import location_of
 
 _PARTITION_LIST = "java.util.ArrayList<org.apache.spark.sql.catalyst.catalog.CatalogTablePartition>"
 
@@ -56,6 +57,9 @@ class Metastore(MetastoreClient):
 
     def database_exists(self, database: str) -> bool:
         return bool(self._catalog.databaseExists(database))
+
+    def database_location(self, database: str) -> str | None:
+        return location_of(self._catalog.getDatabase(database).locationUri().toString())
 
     def partition_names(self, database: str, name: str) -> list[str]:
         return list(self._jvm.plain(self._client.getPartitionNames(self._client.getTable(database, name), self._none)))

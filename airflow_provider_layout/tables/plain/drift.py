@@ -9,7 +9,7 @@ from airflow_provider_layout.model.errors import LayoutError, describe
 from airflow_provider_layout.model.names import Spec
 from airflow_provider_layout.model.reports import Note
 from airflow_provider_layout.model.table import Entry, Partition, in_one_scheme
-from airflow_provider_layout.planning import files, formats
+from airflow_provider_layout.planning import files, formats, leftovers
 from airflow_provider_layout.planning import partitions as planner
 from airflow_provider_layout.planning.partitions import Directory
 from airflow_provider_layout.tables.plain.refusals import refuse_if_owned
@@ -35,6 +35,8 @@ class Drift:
     """What could not be looked at. It counts as neither there nor missing."""
     traps: list[Note] = field(default_factory=list)
     """Skipped too, and Spark's MSCK would register them, or fail on them."""
+    levels: dict[str, list[Entry]] = field(default_factory=dict)
+    """Each directory that was listed above the partitions, with the entries that dead jobs may have left."""
 
 
 def find_drift(
@@ -86,6 +88,7 @@ def list_directories(target: PlainTable, where: str | None, found: Drift) -> lis
             if isinstance(entries, OSError):
                 _note_error(target, directory, entries, found)
                 continue
+            found.levels[directory.location] = leftovers.candidates(entries)
             for entry in sorted(entries, key=lambda entry: entry.name):
                 refuse_if_owned(target, formats.owner_by_name(entry.name))
                 path, location = f"{directory.path}/{entry.name}".lstrip("/"), f"{directory.location}/{entry.name}"

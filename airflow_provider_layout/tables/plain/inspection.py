@@ -26,10 +26,11 @@ from airflow_provider_layout.planning import compaction, formats
 from airflow_provider_layout.planning.advice import Adviser
 from airflow_provider_layout.planning.dialects import dialect_of
 from airflow_provider_layout.planning.inventory import Inventory
+from airflow_provider_layout.planning.leftovers import Leftover
 from airflow_provider_layout.planning.partitions import key
 from airflow_provider_layout.planning.rebucketing import skew
 from airflow_provider_layout.runners.base import Runner
-from airflow_provider_layout.tables.plain import changes, refusals
+from airflow_provider_layout.tables.plain import changes, leftovers, refusals
 from airflow_provider_layout.tables.plain.buckets import caches
 from airflow_provider_layout.tables.plain.drift import PAST_RETENTION, Drift, LeaveOut, find_drift
 from airflow_provider_layout.tables.plain.retentions import Retentions
@@ -79,6 +80,7 @@ class Inspection:
     """None unless the catalog tracks the partitions and the root can be listed."""
     journal: JournalState
     unlisted: Sequence[Note]
+    leftovers: Sequence[Leftover] = ()
 
 
 def inspect(
@@ -93,12 +95,19 @@ def inspect(
     Without `expiry`, the retentions that were last applied to the table say which directories have expired.
     """
     runner = target.engine.runner(target.store, target.table.location)  # A table may have no work directory.
-    inventory, unlisted = _take_inventory(target, runner, where, request, on_listing)
+    lookout = leftovers.Lookout(target)
+
+    def see(listing: Listing) -> None:
+        lookout.see(listing)
+        on_listing(listing)
+
+    inventory, unlisted = _take_inventory(target, runner, where, request, see)
     registered = _observe_registered(target, where, expiry) if target.table.tracks_partitions else _Registered()
+    left = lookout.found if where else lookout.with_levels_above(registered.drift.levels if registered.drift else {})
     journal = _observe_journal(target)
     profile = _profile(target, where, inventory, _row_group_sizes(target, runner, inventory), registered, journal)
 
-    advice = [*registered.advice, *journal.advice]
+    advice = [*registered.advice, *journal.advice, *leftovers.advice(target, left)]
     if unlisted:
         cause = (
             f"the files of {plural(len(unlisted), 'partition')} are not known; {unlisted[0].name}: {unlisted[0].reason}"
@@ -108,7 +117,7 @@ def inspect(
     misses_broadcast, command = _misses_broadcast(target, inventory), target.context.command
     adviser = Adviser(profile, inventory, command, misses_broadcast, journal.is_being_changed, registered.expired, new)
     profile = dataclasses.replace(profile, advice=tuple(gravest_first([*advice, *adviser.advise()])))
-    return Inspection(profile, registered.drift, journal, unlisted)
+    return Inspection(profile, registered.drift, journal, unlisted, left)
 
 
 def _take_inventory(

@@ -22,7 +22,7 @@ from airflow_provider_layout.planning.drops import Ownership
 from airflow_provider_layout.planning.partitions import key
 from airflow_provider_layout.planning.restoring import ALREADY
 from airflow_provider_layout.planning.swaps import old_files
-from airflow_provider_layout.tables.plain import dropping, rewriting
+from airflow_provider_layout.tables.plain import dropping, leftovers, rewriting
 from airflow_provider_layout.tables.plain.table import PlainTable, PlainTransaction
 from airflow_provider_layout.tables.plain.verification import verified
 
@@ -50,6 +50,9 @@ def plans(transaction: PlainTransaction, change: Change, where: str | None) -> I
     """What a change dropped comes back before what it added goes."""
     target = transaction.target
     swaps = _in_scope(target, change, where)
+    if any(swap.leftovers for swap in swaps):
+        yield _plan((swap.partition, leftovers.inverse(target, swap)) for swap in swaps)
+        return
     everything = target.registry.partitions() if any(swap.changes_rows for swap in swaps) else []
     relaid = [swap for swap in swaps if not swap.changes_rows]
     dropped = [swap for swap in swaps if swap.unregisters or swap.removes_directory]
@@ -73,11 +76,14 @@ def _in_scope(target: PlainTable, change: Change, where: str | None) -> list[Swa
     if not table.in_metastore and any(swap.changes_rows for swap in swaps):
         remedy = f"Name the table: {target.context.command('restore', header.table, change.id)}"
         raise Refused(table.name, f"change {change.id} altered the metastore, which a path does not reach", remedy)
-    if not backups.fits_buckets(header, table) and not all(swap.registers for swap in swaps):
+    if not backups.fits_buckets(header, table) and not all(swap.registers or swap.leftovers for swap in swaps):
         cause = f"it had {header.buckets or 'no buckets'} at change {change.id}, so the old files may not fit it now"
         raise Refused(table.name, cause, "Name the table, not its path, and undo later changes first.")
     if not table.in_metastore and table.location != header.location:
         swaps = [swap for swap in swaps if is_within(swap.directory, table.location)]
+    if where:  # Leftovers may lie above the partitions, where no predicate reaches.
+        depth = len(table.partition_columns) or max((len(swap.partition.spec) for swap in swaps), default=0)
+        swaps = [swap for swap in swaps if not swap.leftovers or len(swap.partition.spec) == depth > 0]
     return [swaps[index] for index in target.select([swap.partition.spec for swap in swaps], where=where)]
 
 

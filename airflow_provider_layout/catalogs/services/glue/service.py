@@ -35,8 +35,9 @@ class GlueService(Service):
     def databases(self) -> list[str]:
         return [found["Name"] for page in self._api.pages("glue://", "GetDatabases") for found in page["DatabaseList"]]
 
-    def has_database(self, database: str) -> bool:
-        return self._api.call(database, "GetDatabase", expecting=(NOT_FOUND,), Name=database) is not None
+    def database(self, database: str) -> Raw | None:
+        found = self._api.call(database, "GetDatabase", expecting=(NOT_FOUND,), Name=database)
+        return None if found is None else {"locationUri": found.get("Database", {}).get("LocationUri")}
 
     def tables(self, database: str) -> list[str]:
         pages = self._api.pages(database, "GetTables", DatabaseName=database)

@@ -88,7 +88,7 @@ class Call:
 
 SET_UGI = Call("set_ugi", (TEXT, _TEXTS), _TEXTS)
 GET_DATABASES = Call("get_all_databases", (), _TEXTS, brief=True)
-GET_DATABASE = Call("get_database", (TEXT,), struct(name=(1, TEXT)), missing=1)
+GET_DATABASE = Call("get_database", (TEXT,), struct(name=(1, TEXT), locationUri=(3, TEXT)), missing=1)
 GET_TABLES = Call("get_all_tables", (TEXT,), _TEXTS, brief=True)
 GET_TABLE = Call(
     "get_table_req",

@@ -29,10 +29,10 @@ class ThriftService(Service):
         with self._calling(self._uris, "list its databases") as call:
             return list(call(api.GET_DATABASES))
 
-    def has_database(self, database: str) -> bool:
+    def database(self, database: str) -> Raw | None:
         with self._calling(database, "read the database") as call, contextlib.suppress(Missing):
-            return bool(call(api.GET_DATABASE, database))
-        return False
+            return dict(call(api.GET_DATABASE, database))
+        return None
 
     def tables(self, database: str) -> list[str]:
         with self._calling(database, "list the tables") as call:

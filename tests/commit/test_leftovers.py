@@ -1,0 +1,110 @@
+"""A vacuum and its restores, with a fault or a job before each of their steps."""
+
+import contextlib
+import itertools
+import time
+
+import pytest
+
+from airflow_provider_layout import LayoutError
+from airflow_provider_layout.planning import leftovers
+from tests.commit.lake import OLD, PARTITION, Lake, View
+from tests.support import fail, kill, lapsed_leases
+
+STAGED = [f"_temporary/0/task_{n}/{PARTITION}/part-{n}.parquet" for n in (1, 2)]
+LEFT = {*STAGED, f"{PARTITION}/.hive-staging_hive_1/-ext-10000/000000_0", f"{PARTITION}/.gone.parquet.crc"}
+LATE = "_temporary/0/task_3/part-3.parquet"
+
+
+class Scene:
+    def __init__(self, store, undone):
+        self.lake = lake = Lake(store)
+        lake.create()
+        self._data = set(lake.files(lake.root))
+        for number, path in enumerate(sorted(LEFT)):
+            lake.write(f"{lake.root}/{path}", 100 + number)
+        self._request = "vacuum", {}
+        for _ in range(undone):
+            self._request = "restore", {"change_id": self.operate().change_id}
+        self._start, self.steps = lake.save(), []
+        with lake.stepping(self.steps.append):
+            self.operate()
+        self.after = set() if undone % 2 == 0 else LEFT
+        assert self.left() == self.after
+
+    def operate(self):
+        return self.lake.run(self._request[0], **self._request[1])
+
+    def left(self):
+        return set(self.lake.files(self.lake.root)) - self._data
+
+    def disturbed(self, action):
+        """Yields after each run, with the step before which the action came."""
+        first = next(number for number, step in enumerate(self.steps) if ".header.json" in step)
+        for moment in (n for n, step in enumerate(self.steps) if n >= first and "/lease/" not in step):
+            self.lake.load(self._start)
+            numbers = itertools.count()
+            with (
+                self.lake.stepping(lambda _, numbers=numbers, moment=moment: next(numbers) == moment and action()),
+                contextlib.suppress(LayoutError),
+            ):
+                self.operate()
+            yield self.steps[moment]
+
+
+@pytest.fixture(autouse=True)
+def _everything_is_old(monkeypatch):
+    real = leftovers.Leftover.reason_to_keep
+    monkeypatch.setattr(leftovers.Leftover, "reason_to_keep", lambda self, idle, _: real(self, idle, time.time() * 2))
+    with lapsed_leases():
+        yield
+
+
+@pytest.fixture(params=["directories", "objects"])
+def store(request):
+    return request.param
+
+
+@pytest.mark.parametrize("undone", [0, 1, 2])
+@pytest.mark.parametrize("fault", [kill, fail])
+def test_after_a_fault_at_any_step_readers_go_on_and_each_directory_is_whole_or_cleared(store, undone, fault):
+    scene = Scene(store, undone)
+    lake = scene.lake
+    for step in scene.disturbed(fault):
+        assert lake.view() == View(True, OLD), step
+        lake.run("recover")
+        assert not lake.has_unfinished_change()
+        assert scene.left() in (set(), set(STAGED), LEFT - set(STAGED), LEFT), step
+        assert lake.kept() >= {100, 101, 103}, step
+        scene.operate()
+        assert scene.left() == scene.after, step
+
+
+def test_a_job_that_writes_before_its_last_file_has_left_keeps_them_all(store):
+    scene = Scene(store, 0)
+    lake, had_files = scene.lake, []
+
+    def write():
+        had_files.append(bool(scene.left() & set(STAGED)))
+        lake.write(f"{lake.root}/{LATE}", 200)
+
+    for step in scene.disturbed(write):
+        own = scene.left() & {*STAGED, LATE}
+        assert own == {*STAGED, LATE} or (own == {LATE} and not had_files[-1]), step
+    assert {*had_files} == {True, False}
+
+
+def test_a_run_that_was_paused_moves_nothing_after_its_recovery_and_restore():
+    scene = Scene("directories", 0)
+    lake = scene.lake
+
+    def overtake():
+        for change_id in lake.run("recover").recovered:
+            with contextlib.suppress(LayoutError):  # It may have changed nothing.
+                lake.run("restore", change_id=change_id)
+        seen.append(scene.left())
+
+    seen = []
+    for step in scene.disturbed(overtake):
+        lake.run("recover")
+        assert scene.left() == seen[-1], step
