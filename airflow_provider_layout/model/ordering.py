@@ -20,6 +20,11 @@ class RowOrder:
     is_zorder: bool = False
 
     @property
+    def compared_columns(self) -> tuple[str, ...]:
+        """As a `FileGroup`'s."""
+        return () if self.is_zorder else self.columns
+
+    @property
     def argument(self) -> str:
         """The one that asked for it."""
         return "zorder_by" if self.is_zorder else "cluster_by"

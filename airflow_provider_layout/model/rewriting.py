@@ -77,6 +77,18 @@ class Distribution:
         return unhashable(self.key_types)
 
 
+@dataclass(frozen=True)
+class Fit:
+    """The sizes that a group's new files are held to once they are written, where the old ones cannot foretell them."""
+
+    target: int
+    limit: int
+    merges: bool = False
+    """Whether those that come out small are merged."""
+    kind: int = 0
+    """Equal for the groups of a partition whose files are alike."""
+
+
 def lacks_key(name: str) -> str:
     return f"a file lacks the key {name}, which Spark may fill with the column's default"
 
@@ -104,6 +116,7 @@ class FileGroup:
     """The codec that was asked for, as a `Footer` names it."""
     tag: str = ""
     """What the new files' names say of how they were made, so that the next run leaves them alone."""
+    fit: Fit | None = None
     distribution: Distribution | None = None
     is_local: bool = False
     """Whether it is for a runner with no cluster, on which one task does what a shuffle would."""
@@ -128,6 +141,21 @@ class FileGroup:
     def rows_due(self) -> int | None:
         """How many the task's new files must have. None for a share, whose rows the runner adds to the others'."""
         return None if self.distribution and self.distribution.share else self.rows
+
+    @property
+    def is_one_file(self) -> bool:
+        """Whether all of its rows go to one new file."""
+        return self.ranges == 1 and not self.distribution
+
+    @property
+    def may_merge_again(self) -> bool:
+        """Whether its new file may be merged with those of its partition's other groups, if they share a batch."""
+        return bool(self.fit and self.fit.merges and not self.tag)
+
+    @property
+    def compared_columns(self) -> tuple[str, ...]:
+        """Those whose order must be exactly Spark's. A Z-order promises no order that a reader could rely on."""
+        return () if self.is_zorder else self.sort_by
 
     @property
     def rows_per_range(self) -> int:

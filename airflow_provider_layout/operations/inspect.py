@@ -47,5 +47,5 @@ def inspect(context: Context, request: InspectRequest) -> InspectReport:
 
 def _profile(context: Context, name: str, request: InspectRequest) -> Profile:
     if isinstance(target := open_table(context, name), LoggedTable):
-        return logged.inspect(target, request.where, request.target_file_size)
+        return logged.inspect(target, request.where, CompactRequest.within(request))
     return inspection.inspect(target, request.where, CompactRequest.within(request)).profile

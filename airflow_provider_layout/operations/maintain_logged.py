@@ -20,11 +20,11 @@ from airflow_provider_layout.tables.logged.listings import as_files, parts
 
 
 def maintain_logged(target: LoggedTable, request: MaintainRequest) -> MaintainReport:
-    before, steps = inspect(target, None, request.target_file_size), Steps(target.context, request)
+    before, steps = inspect(target, None, CompactRequest.within(request)), Steps(target.context, request)
 
     def look_again() -> Profile:
         target.load()
-        return inspect(target, None, request.target_file_size)
+        return inspect(target, None, CompactRequest.within(request))
 
     if request.older_than is not None:
         steps.warnings.append(f"Retention drops nothing from {target.title}. Delete its old rows with SQL.")

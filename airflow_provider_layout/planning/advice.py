@@ -7,7 +7,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from statistics import median_high
+from statistics import median_high, median_low
 
 from airflow_provider_layout.model.compaction import TARGET_FILE_SIZE
 from airflow_provider_layout.model.findings import MAX_NAMED, Finding, Severity
@@ -32,6 +32,8 @@ _MANY = 100
 _VERY_MANY = 1000
 # A file of an eighth of the target takes about as long to schedule and open as to read.
 _TINY = 8
+# Busy days are some times the usual. This many times points to a default value, a backfill or a bug.
+_OUTLIER = 100
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,10 @@ class Adviser:
             self._expired,
             self._small_files,
             self._unmergeable,
+            self._large_files,
             self._buckets,
             self._partitioning,
+            self._large_partition,
             self._broadcast,
         )
         return [finding for topic in topics for finding in topic()]
@@ -109,11 +113,6 @@ class Adviser:
         found, inventory = self.profile, self.inventory
         if not found.excess_files:
             return
-        size = (
-            ()
-            if inventory.target_file_size == TARGET_FILE_SIZE
-            else ("--target-file-size", str(inventory.target_file_size))
-        )
         yield self._finding(
             # Below a tenth fewer files, no query would notice.
             Severity.SLOW if found.excess_files * 10 >= found.files else Severity.NOTE,
@@ -122,7 +121,7 @@ class Adviser:
             f" {format_size(inventory.target_file_size / 2)}",
             f"Compact them, which rewrites {format_size(inventory.bytes_to_compact)}"
             f" and leaves about {plural(found.files - found.excess_files, 'file')}",
-            self._scoped("compact", *size),
+            self._compaction(),
             inventory.bytes_to_compact,
         )
 
@@ -137,6 +136,46 @@ class Adviser:
                 "Remove that cause, or have their writer make larger files",
                 None,
             )
+
+    def _large_files(self) -> Iterator[Finding]:
+        inventory, count = self.inventory, self.inventory.large_files
+        if not count:
+            return
+        location, size = max(inventory.largest_files, key=lambda found: found[1])
+        cause = (
+            f"it has {plural(count, 'file')} above {format_size(inventory.request.size_limit)},"
+            f" {'at' if count == 1 else 'up to'} {format_size(size)}"
+        )
+        if inventory.files_to_split:
+            remedy = f"Split {plural(inventory.files_to_split, 'file')} into files of about"
+            remedy += (
+                f" {format_size(inventory.target_file_size)}, which rewrites {format_size(inventory.bytes_to_split)}"
+            )
+            yield self._finding(Severity.SLOW, "split", cause, remedy, self._compaction(), inventory.bytes_to_split)
+        else:
+            remedy = f"See what wrote {location}, which no compaction can split"
+            yield self._finding(Severity.NOTE, "unsplittable", cause, remedy, None)
+
+    def _compaction(self) -> str:
+        """With the sizes that the table was judged by, so that it does what the advice says."""
+        request = self.inventory.request
+        flags = {
+            "--target-file-size": request.target_file_size != TARGET_FILE_SIZE and request.target_file_size,
+            "--max-file-size": request.max_file_size,
+            "--min-input-files": request.min_input_files,
+        }
+        return self._scoped("compact", *(word for flag, value in flags.items() if value for word in (flag, str(value))))
+
+    def _large_partition(self) -> Iterator[Finding]:
+        sizes = [size for _, size in self.inventory.partitions if size]
+        if len(sizes) < 3 or max(sizes) < _OUTLIER * (median := median_low(sizes)):
+            return
+        spec, size = max(self.inventory.partitions, key=lambda found: found[1])
+        cause = f"its partition {partition_name(spec)} holds {format_size(size)}, {size // median:,} times the median"
+        if others := sum(other >= _OUTLIER * median for other in sizes) - 1:
+            cause += f", and {others:,} more hold at least {_OUTLIER} times"
+        remedy = "See whether a default value or a repeated load fills it, and if not, partition by a further column"
+        yield self._finding(Severity.NOTE, "large_partition", cause, remedy, None)
 
     def _buckets(self) -> Iterator[Finding]:
         inventory, name = self.inventory, self.profile.table

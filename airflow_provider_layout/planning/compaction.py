@@ -1,4 +1,4 @@
-"""Which files merge, in which order, and in which batches."""
+"""Which files merge or are split, in which order, and in which batches."""
 
 from __future__ import annotations
 
@@ -10,11 +10,15 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from airflow_provider_layout.model.compaction import CompactRequest
+from airflow_provider_layout.model.errors import InvalidArgument
 from airflow_provider_layout.model.reports import Note
-from airflow_provider_layout.model.rewriting import FileGroup, Footer, Input, Listing
-from airflow_provider_layout.model.table import ARCHIVES, ENCODED, Entry, File, Partition, Table
-from airflow_provider_layout.planning import files
+from airflow_provider_layout.model.rewriting import FileGroup, Fit, Footer, Input, Listing
+from airflow_provider_layout.model.table import ARCHIVES, ENCODED, Entry, Partition, Table
+from airflow_provider_layout.planning import files, splitting
+from airflow_provider_layout.planning.codecs import codec_for
 from airflow_provider_layout.planning.formats import COMPACTABLE, obstacle_to_compaction
+from airflow_provider_layout.planning.merging import is_small, worth_merging, worth_ordering
+from airflow_provider_layout.planning.zorder import unranked
 
 T = TypeVar("T")
 
@@ -56,13 +60,15 @@ def candidates(table: Table, listing: Listing, request: CompactRequest) -> tuple
             continue
         if reason := oddity(entry) or _misnamed(table, entry):
             left_alone.append(Note(f"{listing.partition.location}/{entry.name}", reason))
-        elif request.cluster_by or _is_small(entry.file, request):
+        else:
             by_bucket[_bucket(table, entry)].append(entry)
-    names = (entry.name for entries in by_bucket.values() for entry in entries)
-    if request.cluster_by and files.clustered_together(names, request.cluster_by):
-        return [], left_alone
-    enough = 1 if request.cluster_by else 2
-    return [entry for entries in by_bucket.values() if len(entries) >= enough for entry in entries], left_alone
+    can_split = (listing.partition.format or table.format) in (None, *splitting.SPLITTABLE)
+    wanted = []
+    for entries in by_bucket.values():
+        found = [entry.file for entry in entries]
+        names = worth_ordering(found, request.order, request) if request.order else worth_merging(found, request)
+        wanted += [e for e in entries if e.name in names or (can_split and splitting.is_too_large(e.file, request))]
+    return wanted, left_alone
 
 
 def oddity(entry: Entry) -> str | None:
@@ -83,24 +89,58 @@ def group_files(
 ) -> list[FileGroup]:
     """Plan one partition. `footers` holds its readable candidates, by name."""
     groups = []
-    for bucket, inputs in alike(table, listing, footers):
-        # Files from before a column was added hold null in it. If that goes for all, they have no order to be put in.
-        has_keys = bool(request.cluster_by) and lacking(request.cluster_by, inputs[0].footer) != request.cluster_by
-        group = FileGroup(
+    for kind, (bucket, inputs) in enumerate(alike(table, listing, footers)):
+        file_format = listing.partition.format or str(table.format)
+        like = FileGroup(
             table=table,
             partition=listing.partition,
-            format=listing.partition.format or str(table.format),
-            inputs=tuple(inputs),
+            format=file_format,
+            inputs=(),
             bucket=bucket,
             sort_by=table.buckets.sort_by if table.buckets else (),
+            compression=codec_for(table.name, file_format, request.compression),
         )
-        if not (request.cluster_by and has_keys):
-            bins = pack([item for item in inputs if _is_small(item.file, request)], request.target_file_size)
-            groups += [dataclasses.replace(group, inputs=tuple(bin_)) for bin_ in bins if len(bin_) > 1]
-        elif not files.clustered_together((item.file.name for item in inputs), request.cluster_by):
-            ranges = math.ceil(sum(item.footer.data_bytes for item in inputs) / request.target_file_size)
-            groups.append(dataclasses.replace(group, sort_by=request.cluster_by, ranges=max(ranges, 1)))
+        fit, order = Fit(request.target_file_size, request.size_limit, kind=kind), request.order
+        # Files from before a column was added hold null in it. If that goes for all, they have no order to be put in.
+        if order and lacking(order.columns, inputs[0].footer) != order.columns:
+            like = dataclasses.replace(
+                like,
+                sort_by=order.columns,
+                descending=order.descending,
+                is_zorder=order.is_zorder,
+                tag=files.cluster_tag(order),
+            )
+            names = worth_ordering([item.file for item in inputs], order, request)
+            if chosen := tuple(item for item in inputs if item.file.name in names):
+                ranges = math.ceil(sum(item.footer.data_bytes for item in chosen) / request.target_file_size)
+                groups.append(_fitted(dataclasses.replace(like, inputs=chosen, ranges=max(ranges, 1)), fit))
+            inputs = [item for item in inputs if item.file.name not in names]
+        else:
+            groups += [_fitted(dataclasses.replace(like, inputs=tuple(bin_)), fit) for bin_ in _bins(inputs, request)]
+        if file_format in splitting.SPLITTABLE:
+            large = (item for item in inputs if splitting.is_too_large(item.file, request))
+            groups += [splitting.split(like, i, fit) for i in large if not splitting.why_not_split(i, fit.limit)]
     return groups
+
+
+def _bins(inputs: Sequence[Input], request: CompactRequest) -> list[list[Input]]:
+    def worthwhile(some: Sequence[Input]) -> list[Input]:
+        names = worth_merging([item.file for item in some], request)
+        return [item for item in some if item.file.name in names]
+
+    *full, last = pack(worthwhile(inputs), request.target_file_size)
+    if full and not request.min_input_files:  # It stays small, so its files must be worth it among themselves.
+        last = worthwhile(last)
+    return [bin_ for bin_ in (*full, last) if len(bin_) > 1]
+
+
+def _fitted(group: FileGroup, fit: Fit) -> FileGroup:
+    """With the fit, unless it is sure to be met. Measuring new files keeps a partition from being committed early."""
+    codecs = {item.footer.codec for item in group.inputs} - {None, group.codec}
+    is_near_limit = 2 * sum(item.footer.data_bytes for item in group.inputs) > fit.limit
+    if group.format not in splitting.SPLITTABLE or not (codecs or is_near_limit or group.tag):
+        return group
+    return dataclasses.replace(group, fit=dataclasses.replace(fit, merges=bool(codecs and group.compression)))
 
 
 def likely_groups(table: Table, listing: Listing, request: CompactRequest) -> list[FileGroup]:
@@ -112,7 +152,10 @@ def likely_groups(table: Table, listing: Listing, request: CompactRequest) -> li
     ):
         return []
     small, _ = candidates(table, listing, request)
-    footers = {entry.name: Footer(kind="", rows=0, data_bytes=entry.file.size) for entry in small}
+    # A directory's format is not known yet. A codec changes nothing in what is due.
+    table = dataclasses.replace(table, format=table.format or "parquet") if small else table
+    request = dataclasses.replace(request, compression=None) if small else request
+    footers = {entry.name: Footer(kind="", rows=entry.file.size, data_bytes=entry.file.size) for entry in small}
     return group_files(table, listing, footers, request) if footers else []
 
 
@@ -128,7 +171,7 @@ def without_partner(
     """The small files that share their partition and bucket with others, and can merge with none of them."""
     by_bucket: dict[int | None, list[list[Input]]] = defaultdict(list)
     for bucket, inputs in alike(table, listing, footers):
-        if small := [item for item in inputs if _is_small(item.file, request)]:
+        if small := [item for item in inputs if is_small(item.file, request)]:
             by_bucket[bucket].append(small)
     notes = []
     for sets in (sets for sets in by_bucket.values() if len(sets) > 1):
@@ -138,6 +181,26 @@ def without_partner(
             reason = f"no small file beside it is of its kind; {other.file.name} differs in {_difference(item, other)}"
             notes.append(Note(f"{listing.partition.location}/{item.file.name}", reason))
     return notes
+
+
+def not_split(listing: Listing, footers: Mapping[str, Footer], request: CompactRequest) -> list[Note]:
+    """The files that are too large, and that no split would help."""
+    large = (e.file for e in listing.entries if e.name in footers and splitting.is_too_large(e.file, request))
+    reasons = ((file, splitting.why_not_split(Input(file, footers[file.name]), request.size_limit)) for file in large)
+    return [Note(f"{listing.partition.location}/{file.name}", reason) for file, reason in reasons if reason]
+
+
+def require_order(table: Table, request: CompactRequest) -> None:
+    """For a table whose columns are known."""
+    if not (order := request.order):
+        return
+    types = {column.name.lower(): column.type.lower() for column in table.columns}
+    for name in order.columns:
+        if name.lower() not in types:
+            known = ", ".join(column.name for column in table.columns)
+            raise InvalidArgument(table.name, f"{order.argument} names {name}", f"Choose from {known}.")
+        if order.is_zorder and types[name.lower()].startswith(("array", "map", "struct", "variant")):
+            raise InvalidArgument(table.name, unranked(name), "Leave it out.")
 
 
 def _difference(one: Input, other: Input) -> str:
@@ -194,9 +257,10 @@ def batches(groups: Sequence[FileGroup], max_bytes: int) -> Iterator[list[FileGr
     size = count = partitions = 0
     for partition_groups in by_partition.values():
         partitions += 1
-        for group in partition_groups:
+        for index, group in enumerate(partition_groups):
             size, count = size + group.size, count + len(group.inputs)
-            if batch and (size > max_bytes or count > MAX_BATCH_FILES or partitions > MAX_BATCH_PARTITIONS):
+            is_full = size > max_bytes and not (index and group.may_merge_again)
+            if batch and (is_full or count > MAX_BATCH_FILES or partitions > MAX_BATCH_PARTITIONS):
                 yield batch
                 batch, size, count, partitions = [], group.size, len(group.inputs), 1
             batch.append(group)
@@ -218,10 +282,6 @@ def batched(
         batch.append(swap)
     if batch:
         yield batch
-
-
-def _is_small(file: File, request: CompactRequest) -> bool:
-    return file.size < request.target_file_size / 2
 
 
 def _bucket(table: Table, entry: Entry) -> int | None:

@@ -7,6 +7,8 @@ import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from airflow_provider_layout.model.ordering import RowOrder
+from airflow_provider_layout.model.rewriting import Fit
 from airflow_provider_layout.model.table import Entry, File
 
 FENCE_PREFIX = "LAYOUT-SWAP-IN-PROGRESS-"
@@ -17,6 +19,8 @@ TEXT_CODECS = {".gz": "gzip", ".bz2": "bzip2", ".deflate": "deflate", ".snappy":
 """Readers of text choose the codec by the extension."""
 _PART = "part-"
 _CODEC_AND_EXTENSION = re.compile(r"\.[a-z][a-z0-9]*\.[A-Za-z]+$")
+_CHANGE = re.compile(r"part-\d{8}-\d{6}-[0-9a-f]+-\d+-\d+")
+_SPLIT = re.compile(r"-split(\d+)to(\d+)")
 _BUCKET_ID = re.compile(r".*_(\d+)(?:\..*)?", re.ASCII)  # Spark's rule: `data_2024.parquet` is in bucket 2024.
 
 
@@ -119,12 +123,28 @@ def output_name(stem: str, bucket: int | None, codec: str, like: str) -> str:
     return name + infix + extension(like)
 
 
-def cluster_tag(columns: Sequence[str]) -> str:
-    """The part of a file's name that says which columns it was clustered by."""
-    return "-by" + hashlib.sha256("\0".join(columns).lower().encode()).hexdigest()[:8]
+def is_rewritten(name: str) -> bool:
+    """Whether a compaction wrote it."""
+    return bool(_CHANGE.match(name))
 
 
-def clustered_together(names: Iterable[str], columns: Sequence[str]) -> bool:
-    """Whether one change wrote all of these files, clustered by these columns."""
-    matches = [re.match(rf"part-(.+)-\d+-\d+{cluster_tag(columns)}\.", name) for name in names]
-    return all(matches) and len({match[1] for match in matches if match}) == 1
+def split_tag(fit: Fit) -> str:
+    """The part of a file's name that says for which sizes it was split."""
+    return f"-split{fit.target}to{fit.limit}"
+
+
+def split_for(name: str) -> Fit | None:
+    match = _SPLIT.search(name)
+    return Fit(int(match[1]), int(match[2])) if match else None
+
+
+def cluster_tag(order: RowOrder) -> str:
+    """The part of a file's name that says which order it was put in."""
+    keys = [name + "\1desc" * (name in order.descending) for name in order.columns] + ["\1zorder"] * order.is_zorder
+    return "-by" + hashlib.sha256("\0".join(keys).lower().encode()).hexdigest()[:8]
+
+
+def clustering_change(name: str, tag: str) -> str | None:
+    """The change that wrote a file, if it put it in the order of this `cluster_tag`."""
+    match = re.match(rf"part-(.+)-\d+-\d+(?:{_SPLIT.pattern})?{tag}\.", name)
+    return match[1] if match else None

@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from airflow_provider_layout.model.compaction import CompactRequest
 from airflow_provider_layout.model.inspection import MAX_BARS
 from airflow_provider_layout.model.names import Spec
 from airflow_provider_layout.model.reports import Note
@@ -17,9 +18,10 @@ from airflow_provider_layout.planning.placement import spark_buckets
 
 
 class Inventory:
-    def __init__(self, table: Table, target_file_size: int) -> None:
+    def __init__(self, table: Table, request: CompactRequest) -> None:
         self.table = table
-        self.target_file_size = target_file_size
+        self.request = request
+        self.target_file_size = request.target_file_size
         self.sizes = Sizes()
         self.partitions: list[tuple[Spec, int]] = []
         """Each with its bytes."""
@@ -31,11 +33,14 @@ class Inventory:
         self.bytes_to_compact = 0
         self.unmergeable_files = 0
         self.unmergeable_example: Note | None = None
+        self.large_files = 0
+        self.files_to_split = 0
+        self.bytes_to_split = 0
         self.misnamed = 0
         self.fences = 0
 
     def add(self, listing: Listing, groups: Iterable[FileGroup]) -> None:
-        """`groups` are what a compaction would merge there."""
+        """`groups` are what a compaction would merge or split there."""
         found, count = files.data_files(listing.entries), spark_buckets(self.table)
         self.fences += any(files.is_fence(entry.name) for entry in listing.entries)
         self.sizes += (own := Sizes.of(entry.file.size for entry in found))
@@ -51,9 +56,14 @@ class Inventory:
             if bucket is not None:
                 self.buckets[bucket] += entry.file.size
             self.small_files += entry.file.size < self.target_file_size / 2
+            self.large_files += entry.file.size > self.request.size_limit
         for group in groups:
-            self.excess_files += len(group.inputs) - group.ranges
-            self.bytes_to_compact += group.size
+            if group.is_split:
+                self.files_to_split += 1
+                self.bytes_to_split += group.size
+            else:
+                self.excess_files += len(group.inputs) - group.ranges
+                self.bytes_to_compact += group.size
 
     def add_unmergeable(self, notes: Sequence[Note]) -> None:
         self.unmergeable_files += len(notes)

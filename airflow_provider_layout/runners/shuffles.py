@@ -32,7 +32,7 @@ def spark_may_do(group: FileGroup, result: RewriteResult) -> bool:
     if isinstance(result, Rewritten):
         return False
     is_sound = not result.failed and UNDECODABLE not in result.reason
-    is_shuffle = group.ranges > 1 or bool(group.distribution and group.distribution.shuffle)
+    is_shuffle = (group.ranges > 1 and not group.is_split) or bool(group.distribution and group.distribution.shuffle)
     return result.needs_spark or (is_sound and is_shuffle)
 
 

@@ -35,6 +35,7 @@ _RANKS = {need: rank for rank, need in enumerate(Need)}
 _REMEDIES = {
     "compact": {"compact", "rebucket"},
     "unmergeable": {"compact"},
+    "split": {"compact", "rebucket"},
     "unregistered": {"repair", "add_partitions"},
     "missing": {"repair", "drop_partitions"},
     "expired": {"drop_partitions"},

@@ -42,6 +42,7 @@ ON_THEIR_OWN = {
     "policy-run": lambda workspace, _: policy_run.measure(workspace),
     "local-limit": lambda workspace, _: local_limit.measure(workspace),
     "policy": policy.measure,
+    "skipping": lambda workspace, _: import_module("dev.benchmarks.skipping").measure(workspace),
     # Imported late, since Airflow would take over the logging of every other benchmark.
     "page": lambda workspace, repeats: import_module("dev.benchmarks.page").measure(workspace, repeats),
 }

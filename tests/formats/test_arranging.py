@@ -45,6 +45,18 @@ def test_keys_of_any_types_are_ordered_stably_with_nulls_first(monkeypatch, samp
         assert order.tolist() == sorted(range(count), key=rows.__getitem__), (kinds, rows)
 
 
+def test_a_descending_key_is_the_reverse_of_an_ascending_one():
+    rng = random.Random(0)
+    for _ in range(1000):
+        count, kinds = rng.choice([2, 3, 20, 130]), rng.choices(list(VALUES), k=rng.randint(1, 3))
+        columns = [rng.choices(rng.choices([*VALUES[kind], None], k=rng.choice([2, 20])), k=count) for kind in kinds]
+        descending, expected = rng.sample(range(len(kinds)), rng.randint(1, len(kinds))), [*range(count)]
+        for index, values in reversed([*enumerate(columns)]):
+            expected.sort(key=[(value is not None, value) for value in values].__getitem__, reverse=index in descending)
+
+        assert order_of([*map(pa.array, columns, kinds)], descending).tolist() == expected, (kinds, columns)
+
+
 def test_a_sort_keeps_few_files_open_however_many_runs_it_makes(monkeypatch):
     for name, value in {"RUN_BYTES": 200, "_MERGE_WIDTH": 2, "_MOST_RUNS": 6}.items():
         monkeypatch.setattr(sorting, name, value)

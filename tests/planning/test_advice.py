@@ -27,7 +27,7 @@ def advice(partitions, buckets=None):
         partition_columns=tuple(Column(name, "string") for name in columns),
         buckets=buckets and BucketSpec(buckets, ("key",)),
     )
-    inventory = Inventory(table, 256 * MB)
+    inventory = Inventory(table, CompactRequest(table="db.t"))
     for values, sizes in partitions.items():
         entries = tuple(Entry(File(f"part_{number:05d}.parquet", size, 0)) for number, size in enumerate(sizes))
         listing = Listing(Partition(spec=dict(zip(columns, values, strict=True)), location="file:/t/p"), entries)
@@ -53,7 +53,7 @@ def test_a_table_in_good_shape_gets_no_advice():
 
 
 def test_small_files_are_counted_with_what_compaction_would_leave():
-    [(kind, finding)] = advice({(day,): [MB] * 300 + [GB] for day in range(2)}).items()
+    [(kind, finding)] = advice({(day,): [MB] * 300 + [400 * MB] for day in range(2)}).items()
     assert (kind, finding.severity, finding.command, finding.bytes_to_rewrite) == (
         "compact",
         "slow",
@@ -62,6 +62,18 @@ def test_small_files_are_counted_with_what_compaction_would_leave():
     )
     assert "600 of its 602 files" in finding.cause
     assert "about 6 files" in finding.remedy
+
+
+def test_a_file_above_twice_the_target_is_to_be_split():
+    [(kind, finding)] = advice({(0,): [GB, 512 * MB]}).items()
+    assert (kind, finding.severity, finding.command, finding.bytes_to_rewrite) == ("split", "slow", "compact db.t", GB)
+
+
+def test_a_partition_that_is_hundreds_of_times_the_median_is_named():
+    usual = {(str(day),): [200 * MB] for day in range(30)}
+    assert advice(usual | {("busy",): [200 * MB] * 50}) == {}
+    [finding] = advice(usual | {("1970",): [200 * MB] * 300}).values()
+    assert "c0=1970 holds 58.6 GB, 300 times the median" in finding.cause
 
 
 def test_buckets_that_have_outgrown_their_count_get_one_that_needs_no_shuffle():
@@ -75,7 +87,9 @@ def test_buckets_that_have_outgrown_their_count_get_one_that_needs_no_shuffle():
     ("buckets", "size", "way"), [(256, 2 * MB, "rename"), (10, 900 * MB, "split"), (101, 20 * MB, "shuffle")]
 )
 def test_a_new_bucket_count_is_priced_by_the_method_that_the_rebucket_takes(buckets, size, way):
-    [finding] = advice({(day,): [size] * buckets for day in range(3)}, buckets).values()
+    [finding] = (
+        f for f in advice({(day,): [size] * buckets for day in range(3)}, buckets).values() if f.kind != "split"
+    )
     advised = int(finding.command.split()[-1])
 
     assert method(BucketSpec(buckets, ("key",)), BucketSpec(advised, ("key",))).value == way

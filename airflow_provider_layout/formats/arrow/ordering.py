@@ -1,4 +1,4 @@
-"""Where each row goes in Spark's ascending order, with nulls first and equal rows as they came.
+"""Where each row goes in Spark's order: nulls first, or last in a descending column, and equal rows as they came.
 
 As many leading bits of a row's keys as fit are packed into one number with its position. NumPy sorts those five to ten
 times as fast as pyarrow sorts the keys, and faster than it merges sorted runs. pyarrow orders what is left tied.
@@ -6,7 +6,7 @@ times as fast as pyarrow sorts the keys, and faster than it merges sorted runs. 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,17 +30,22 @@ class _Codes(NamedTuple):
     """Whether equal numbers mean equal values."""
 
 
-def order_of(columns: Sequence[Any]) -> Any:
-    """The rows' positions, as a NumPy array. `columns` are arrays, the most significant first."""
+def order_of(columns: Sequence[Any], descending: Container[int] = ()) -> Any:
+    """The rows' positions, as a NumPy array. `columns` are arrays, the most significant first.
+
+    `descending` are the indexes of those that are sorted downwards.
+    """
     rows = len(columns[0])
     if rows < 2:
         return np.arange(rows)
     position_bits = rows.bit_length()
     packed, free_bits, is_exact = np.arange(rows, dtype=np.uint64), 64, True
-    for codes in (codes for column in columns for codes in _codes(column)):
+    for index, codes in ((index, codes) for index, column in enumerate(columns) for codes in _codes(column)):
         values, bits = codes.values, min(codes.bits, free_bits - position_bits)
         if bits:
             free_bits -= bits
+            if index in descending:
+                values ^= np.uint64(2**codes.bits - 1)
             if bits < codes.bits:
                 values >>= np.uint64(codes.bits - bits)
             values <<= np.uint64(free_bits)
@@ -48,17 +53,17 @@ def order_of(columns: Sequence[Any]) -> Any:
         if not (is_exact := codes.is_exact and bits == codes.bits):
             break
     if free_bits == 64:
-        return np.arange(rows) if is_exact else _compared(columns)
+        return np.arange(rows) if is_exact else _compared(columns, descending)
     packed.sort()
     ties = None if is_exact else np.flatnonzero((packed[1:] ^ packed[:-1]) < np.uint64(1 << position_bits))
     packed &= np.uint64((1 << position_bits) - 1)
     order = packed.view(np.int64)
     if ties is not None and len(ties):
-        _break_ties(order, ties, columns)
+        _break_ties(order, ties, columns, descending)
     return order
 
 
-def _break_ties(order: Any, ties: Any, columns: Sequence[Any]) -> None:
+def _break_ties(order: Any, ties: Any, columns: Sequence[Any], descending: Container[int]) -> None:
     """`ties` are the places in `order` whose packed keys equal those of the next."""
     these, following, are_equal = from_numpy(order[ties]), from_numpy(order[ties + 1]), np.ones(len(ties), np.bool_)
     for column in columns:
@@ -72,16 +77,22 @@ def _break_ties(order: Any, ties: Any, columns: Sequence[Any]) -> None:
     ties, is_open = ties[is_mixed[stretches]], np.zeros(len(order), np.bool_)
     is_open[ties] = is_open[ties + 1] = True
     if len(rows := order[is_open]):
-        order[is_open] = rows[_compared([column.take(from_numpy(rows)) for column in columns])]
+        order[is_open] = rows[_compared([column.take(from_numpy(rows)) for column in columns], descending)]
 
 
-def _compared(columns: Sequence[Any]) -> Any:
-    names = [str(index) for index in range(len(columns))]
-    table = pa.Table.from_arrays(list(columns), names)
+def _compared(columns: Sequence[Any], descending: Container[int]) -> Any:
+    arrays, keys = dict[str, Any](), []
+    for index, column in enumerate(columns):
+        if index in descending:  # Old releases of pyarrow have one place for all columns' nulls.
+            arrays[f"{index} is null"] = column.is_null()
+            keys.append((f"{index} is null", "ascending"))
+        arrays[str(index)] = column
+        keys.append((str(index), "descending" if index in descending else "ascending"))
+    table = pa.Table.from_arrays(list(arrays.values()), list(arrays))
     if PYARROW < 25:
-        order = pc.sort_indices(table, [(name, "ascending") for name in names], null_placement="at_start")
+        order = pc.sort_indices(table, keys, null_placement="at_start")
     else:
-        order = pc.sort_indices(table, [(name, "ascending", "at_start") for name in names])
+        order = pc.sort_indices(table, [(*key, "at_start") for key in keys])
     return numbers(order, np.int64)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,14 +43,19 @@ class _Bin:
 
 
 def routed(
-    pieces: Iterable[Any], schema: Any, buckets: range, max_rows: int, sort_keys: Sequence[str]
+    pieces: Iterable[Any],
+    schema: Any,
+    buckets: range,
+    max_rows: int,
+    sort_keys: Sequence[str],
+    descending: Container[str] = (),
 ) -> Iterator[tuple[tuple[int, int], Any]]:
     """Record batches, each with its bucket and the number of its file there. Rows of other buckets are left out.
 
     The pieces have a `BUCKET` column.
     """
     current, rows = -1, 0
-    for piece in _in_order(iter(pieces), schema, buckets, sort_keys):
+    for piece in _in_order(iter(pieces), schema, buckets, sort_keys, descending):
         ids = _ids(piece)
         start, end = map(int, np.searchsorted(ids, [buckets.start, buckets.stop]))
         while start < end:
@@ -66,18 +71,20 @@ def is_among(buckets: range) -> Callable[[Any], Any]:
     return lambda piece: ((ids := _ids(piece)) >= buckets.start) & (ids < buckets.stop)
 
 
-def _in_order(pieces: Iterator[Any], schema: Any, buckets: range, sort_keys: Sequence[str]) -> Iterator[Any]:
+def _in_order(
+    pieces: Iterator[Any], schema: Any, buckets: range, sort_keys: Sequence[str], descending: Container[str]
+) -> Iterator[Any]:
     first, size, size_of = deque[Any](), 0, Sizer(schema.types)
     while size <= SORTED_WHOLE_BYTES:
         if (piece := next(pieces, None)) is None:
-            yield from sort(_drained(first), schema, [BUCKET.name, *sort_keys])
+            yield from sort(_drained(first), schema, [BUCKET.name, *sort_keys], descending)
             return
         first.append(piece)
         size += size_of(piece)
     width = -(-len(buckets) // _MOST_BINS)
     keys = [BUCKET.name, *sort_keys] if width > 1 else sort_keys
     for each in _dealt(itertools.chain(_drained(first), pieces), schema, buckets[::width], buckets.stop):
-        yield from sort(each.pieces(), schema, keys) if keys else each.pieces()
+        yield from sort(each.pieces(), schema, keys, descending) if keys else each.pieces()
 
 
 def _dealt(pieces: Iterable[Any], schema: Any, starts: range, stop: int) -> list[_Bin]:

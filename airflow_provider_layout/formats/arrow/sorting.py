@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,8 +27,14 @@ class _Run(NamedTuple):
     """The most that a merge holds of it. A row cannot be divided."""
 
 
-def sort(pieces: Iterable[Any], schema: Any, keys: Sequence[str]) -> Iterator[Any]:
+class _Keys(NamedTuple):
+    names: Sequence[str]
+    descending: Container[int]
+
+
+def sort(pieces: Iterable[Any], schema: Any, names: Sequence[str], descending: Container[str] = ()) -> Iterator[Any]:
     """Record batches in order. The same input always gives the same output."""
+    keys = _Keys(names, {index for index, name in enumerate(names) if name in descending})
     runs: list[_Run] = []
     held, size, size_of = [], 0, Sizer(schema.types, _ROW_BYTES)
     for piece in pieces:
@@ -47,7 +53,7 @@ def sort(pieces: Iterable[Any], schema: Any, keys: Sequence[str]) -> Iterator[An
     yield from _merge(_fewer(runs, _MERGE_WIDTH, schema, keys), schema, keys)
 
 
-def _fewer(runs: list[_Run], most: int, schema: Any, keys: Sequence[str]) -> list[_Run]:
+def _fewer(runs: list[_Run], most: int, schema: Any, keys: _Keys) -> list[_Run]:
     """The same rows in runs that can be merged at once, and no more than `most`."""
     while min(width := _width(runs), most) < len(runs):
         runs = [*runs[width:], _run(_merge(runs[:width], schema, keys), schema)]
@@ -64,11 +70,11 @@ def _part_bytes() -> int:
     return RUN_BYTES // (4 * _MERGE_WIDTH)
 
 
-def _order(table: Any, keys: Sequence[str]) -> Any:
-    return order_of([_whole(table.column(key)) for key in keys])
+def _order(table: Any, keys: _Keys) -> Any:
+    return order_of([_whole(table.column(name)) for name in keys.names], keys.descending)
 
 
-def _sorted(held: list[Any], schema: Any, keys: Sequence[str]) -> list[Any]:
+def _sorted(held: list[Any], schema: Any, keys: _Keys) -> list[Any]:
     """Empties `held`, so that each column's memory is free for the next once its rows are in order."""
     table = pa.Table.from_batches(held, schema)
     held.clear()
@@ -102,7 +108,7 @@ def _run(pieces: Iterable[Any], schema: Any, *, in_memory: bool = False) -> _Run
     return _Run(spill.read() if spill else iter(parts), widest + _part_bytes())
 
 
-def _merge(runs: Sequence[_Run], schema: Any, keys: Sequence[str]) -> Iterator[Any]:
+def _merge(runs: Sequence[_Run], schema: Any, keys: _Keys) -> Iterator[Any]:
     """Sort the heads of all runs together, and give out the rows that nothing still on disk can precede."""
     readers = [run.pieces for run in runs]
     heads: list[list[Any]] = [[] for _ in runs]

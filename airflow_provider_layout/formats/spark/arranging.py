@@ -23,7 +23,9 @@ def gathered(inputs: Sequence[DataFrame], groups: Sequence[FileGroup], order: Se
         return union(inputs)
     return union(
         [
-            rows.repartitionByRange(group.ranges, *order) if order and group.ranges > 1 else rows.coalesce(1)
+            rows.repartitionByRange(group.ranges, *order)
+            if order and group.ranges > 1 and not group.is_split
+            else rows.coalesce(1)
             for rows, group in zip(inputs, groups, strict=True)
         ]
     )
@@ -46,6 +48,15 @@ def arranged(rows: DataFrame, distribution: Distribution | None, order: Sequence
 
 def sort_columns(group: FileGroup) -> Sequence[str]:
     return group.distribution.spec.sort_by if group.distribution else group.sort_by
+
+
+def directed(group: FileGroup, name: str, column: Column) -> Column:
+    return column.desc() if name in group.descending else column
+
+
+def rows_per_file(group: FileGroup) -> int:
+    """0 for no limit."""
+    return group.distribution.max_rows if group.distribution else group.rows_per_range if group.is_split else 0
 
 
 def present(columns: Sequence[str], wanted: Sequence[str]) -> dict[str, Column]:

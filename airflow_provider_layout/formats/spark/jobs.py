@@ -52,7 +52,9 @@ def why_unsupported(error: Exception) -> str | None:
 def _job_key(group: FileGroup) -> Hashable:
     routing = (group.distribution.spec, group.distribution.shuffle) if group.distribution else None
     reading = group.table.name, group.inputs[0].footer.kind
-    return reading, routing, group.sort_by, group.codec, tuple(group.bloom_columns)
+    # A Parquet job has one limit on a file's rows.
+    order = group.sort_by, group.descending, group.is_zorder, group.is_split and group.rows_per_range
+    return reading, routing, order, group.codec, tuple(group.bloom_columns)
 
 
 def _isolating(groups: Sequence[FileGroup], run_job: Rewrite) -> list[RewriteResult]:

@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from airflow_provider_layout.model.compaction import CompactReport, CompactRequest
-from airflow_provider_layout.model.errors import InvalidArgument, NeedsSpark
+from airflow_provider_layout.model.errors import NeedsSpark
 from airflow_provider_layout.model.plan import Notes
 from airflow_provider_layout.model.reports import Note, format_size, plural
 from airflow_provider_layout.model.rewriting import FileGroup, Listing, Rewritten
@@ -26,6 +26,7 @@ from airflow_provider_layout.tables.logged.base import LiveFile, LoggedTable, Ne
 from airflow_provider_layout.tables.logged.listings import Part, as_files, parts
 from airflow_provider_layout.tables.logged.run import Run
 from airflow_provider_layout.tables.plain import rewriting
+from airflow_provider_layout.tables.plain.refitting import refitted
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ _CHANGED = "another writer changed its files meanwhile"
 
 
 def compact(target: LoggedTable, request: CompactRequest) -> CompactReport:
-    _require_columns(target, request)
+    planner.require_order(target.table, request)
     with Run(target, request.operation, dry_run=request.dry_run).opened() as run:
         scope = parts(target, request.partitions, request.where)
         groups, planned = _plan(target, scope, request)
@@ -59,13 +60,6 @@ def compact(target: LoggedTable, request: CompactRequest) -> CompactReport:
         return run.finish(report)
 
 
-def _require_columns(target: LoggedTable, request: CompactRequest) -> None:
-    known = [column.name for column in target.table.columns]
-    for name in request.cluster_by or ():
-        if name.lower() not in map(str.lower, known):
-            raise InvalidArgument(target.table.name, f"cluster_by names {name}", f"Choose from {', '.join(known)}.")
-
-
 def _plan(target: LoggedTable, scope: Sequence[Part], request: CompactRequest) -> tuple[list[FileGroup], Account]:
     table, wanted, alone, skipped = as_files(target.table), [], [], []
     for part in scope:
@@ -79,7 +73,9 @@ def _plan(target: LoggedTable, scope: Sequence[Part], request: CompactRequest) -
 
     listings = [_as_stored(target, part, alone) for part in wanted]
     candidates = [(listing, planner.candidates(table, listing, request)[0]) for listing in listings]
-    footers, unread = rewriting.read_footers(target, candidates, request.cluster_by or ())
+    footers, unread = rewriting.read_footers(
+        target, candidates, request.order.compared_columns if request.order else ()
+    )
     groups = []
     for part, listing, found in zip(wanted, listings, footers, strict=True):
         for name, footer in list(found.items()):
@@ -89,6 +85,7 @@ def _plan(target: LoggedTable, scope: Sequence[Part], request: CompactRequest) -
         groups += (own := planner.group_files(table, listing, found, request))
         taken = {at for group in own for at in group.locations}
         alone += [note for note in planner.without_partner(table, listing, found, request) if note.name not in taken]
+        alone += [] if request.order else planner.not_split(listing, found, request)
     return target.runner.adopt(groups), Account(
         seen={part.partition.name: Sizes.of(file.size for file in part.files.values()) for part in scope},
         notes=Notes.total([Notes(skipped=tuple(skipped)), Notes.leaving_alone(alone), unread]),
@@ -128,11 +125,11 @@ def _rewrite(run: Run, groups: Sequence[FileGroup], live: Mapping[str, LiveFile]
     try:
         results = list(zip(groups, target.runner.rewrite(groups, scratch), strict=True))
         done = [(group, result) for group, result in results if isinstance(result, Rewritten)]
-        placed = _place(run, done, live, batch)
+        placed = _place(run, refitted(target, done, scratch), live, batch)
     finally:
         target.store.delete_tree(run.scratch)
 
-    failed, alone = [], []
+    failed, alone = [], list[Note]()
     for group, result in results:
         if not isinstance(result, Rewritten) and result.failed:
             failed.append(Note(group.partition.name, result.reason))

@@ -15,12 +15,11 @@ from airflow_provider_layout.tables.logged.base import LoggedTable
 from airflow_provider_layout.tables.logged.listings import as_files, parts
 
 
-def inspect(target: LoggedTable, where: str | None, target_file_size: int) -> Profile:
+def inspect(target: LoggedTable, where: str | None, request: CompactRequest) -> Profile:
     table = target.table
     # With no date of creation it is a directory to the adviser, who then has no advice that suits only plain tables.
     planned = dataclasses.replace(as_files(table), created=None)
-    request = CompactRequest(table=table.name, target_file_size=target_file_size)
-    inventory = Inventory(planned, target_file_size)
+    inventory = Inventory(planned, request)
     for part in parts(target, where=where):
         inventory.add(part.listing, likely_groups(planned, part.rewritable, request))
     profile = Profile(
@@ -34,6 +33,7 @@ def inspect(target: LoggedTable, where: str | None, target_file_size: int) -> Pr
         files=inventory.sizes.files,
         bytes=inventory.sizes.bytes,
         small_files=inventory.small_files,
+        large_files=inventory.large_files,
         excess_files=inventory.excess_files,
         histogram=inventory.sizes.histogram,
         partition_sizes=spread(size for _, size in inventory.partitions),

@@ -15,6 +15,7 @@ from airflow_provider_layout.commit.writers import Writers
 from airflow_provider_layout.model.compaction import CompactRequest
 from airflow_provider_layout.model.errors import InvalidArgument, Refused
 from airflow_provider_layout.model.journal import Incoming, Swap
+from airflow_provider_layout.model.ordering import RowOrder
 from airflow_provider_layout.model.plan import Notes
 from airflow_provider_layout.model.reports import Note, plural
 from airflow_provider_layout.model.rewriting import FileGroup, Footer, Input, Listing
@@ -54,12 +55,11 @@ def require_compactable(target: PlainTable, request: CompactRequest) -> None:
     _require_sortable(table, request)
     if cause := obstacle_to_compaction(table):
         raise Refused(table.name, cause, "Rebucket it into a new table, which gets Spark's buckets.")
-    if request.cluster_by and table.buckets:
-        raise InvalidArgument(table.name, "it is bucketed, so its order is its sort columns'", "Leave out cluster_by.")
-    known = [column.name for column in table.columns]
-    for name in request.cluster_by or ():
-        if table.in_metastore and name.lower() not in map(str.lower, known):
-            raise InvalidArgument(table.name, f"cluster_by names {name}", f"Choose from {', '.join(known)}.")
+    if request.order and table.buckets:
+        remedy = f"Leave out {request.order.argument}."
+        raise InvalidArgument(table.name, "it is bucketed, so its order is its sort columns'", remedy)
+    if table.in_metastore:
+        planner.require_order(table, request)
 
 
 def observe(transaction: PlainTransaction, request: CompactRequest) -> Backlog:
@@ -88,8 +88,8 @@ def observe(transaction: PlainTransaction, request: CompactRequest) -> Backlog:
     if not target.table.in_metastore:
         target.table = dataclasses.replace(target.table, format=refusals.rewritable_format(target, sample))
         _require_sortable(target.table, request)
-        if needs and request.cluster_by:
-            _require_cluster_columns(target, request)
+        if needs and request.order:
+            _require_cluster_columns(target, request, request.order)
     return Backlog(needs, Account.total(accounts))
 
 
@@ -221,6 +221,7 @@ def _group_files(
             continue
         sorted_alone = {at for group in planned if len(group.inputs) == 1 for at in group.locations}
         alone += [n for n in planner.without_partner(table, listing, found, request) if n.name not in sorted_alone]
+        alone += [] if request.order else planner.not_split(listing, found, request)
     notes = Notes.total([unlisted, busy, unread, Notes.leaving_alone(alone)])
     return target.runner.adopt(groups), Account.total([*accounts, Account(notes=notes)])
 
@@ -239,7 +240,8 @@ def _footers(
         missing.append((listing, [entry for entry in entries if entry.name not in footers[-1]]))
     if count := sum(len(entries) for _, entries in missing):
         log.info("Reading %s", plural(count, "footer"))
-    sort_by = request.cluster_by or (target.table.buckets.sort_by if target.table.buckets else ())
+    buckets = target.table.buckets
+    sort_by = request.order.compared_columns if request.order else buckets.sort_by if buckets else ()
     read, unread = rewriting.read_footers(target, missing, sort_by, to_rewrite=not request.dry_run)
     if known is not None and request.dry_run:
         for (listing, entries), new in zip(missing, read, strict=True):
@@ -260,9 +262,9 @@ def _require_sortable(table: Table, request: CompactRequest) -> None:
         raise Refused(table.name, cause, "Leave out cluster_by and zorder_by, or convert it with repartition first.")
 
 
-def _require_cluster_columns(target: PlainTable, request: CompactRequest) -> None:
+def _require_cluster_columns(target: PlainTable, request: CompactRequest, order: RowOrder) -> None:
     """Only its files know a directory's columns. As a rule the first few have them all."""
-    missing, known = request.cluster_by or (), dict[str, None]()
+    missing, known = order.columns, dict[str, None]()
     partitions = reversed(target.partitions(request.partitions, request.where))  # New columns are in new partitions.
     for listing in (found for partition in partitions for found in target.each_listing([partition])):
         entries = files.data_files(listing.entries)
@@ -274,5 +276,5 @@ def _require_cluster_columns(target: PlainTable, request: CompactRequest) -> Non
             if not missing:
                 return
     if known:
-        cause = f"cluster_by names {missing[0]}, which none of its files has"
+        cause = f"{order.argument} names {missing[0]}, which none of its files has"
         raise InvalidArgument(target.table.name, cause, f"Choose from {', '.join(known)}.")

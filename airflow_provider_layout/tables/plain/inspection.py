@@ -128,7 +128,7 @@ def _take_inventory(
     on_listing: Callable[[Listing], None],
 ) -> tuple[Inventory, list[Note]]:
     table = target.table
-    inventory, unlisted = Inventory(table, request.target_file_size), list[Note]()
+    inventory, unlisted = Inventory(table, request), list[Note]()
     for partitions in compaction.few_at_a_time(target.partitions(where=where)):
         listings, notes = target.listings(partitions)
         unlisted += notes.failed
@@ -137,18 +137,21 @@ def _take_inventory(
                 refusals.refuse_if_owned(target, formats.owner_by_name(entry.name))
             groups = compaction.likely_groups(table, listing, request)
             # Once footers have shown that a compaction has work, names and sizes are enough to say how much.
-            is_known = not groups or inventory.excess_files
-            stuck = None if is_known else _why_no_pair(target, runner, listing, groups, request)
-            inventory.add(listing, groups if stuck is None else ())
+            merges, splits = ([group for group in groups if group.is_split is wanted] for wanted in (False, True))
+            is_known = not merges or inventory.excess_files
+            stuck = None if is_known else _why_no_work(target, runner, listing, merges, request)
+            can_split = not splits or inventory.files_to_split
+            can_split = can_split or _why_no_work(target, runner, listing, splits, request) is None
+            inventory.add(listing, (merges if stuck is None else []) + (splits if can_split else []))
             inventory.add_unmergeable(stuck or _of_another_format(table, listing, request))
             on_listing(listing)
     return inventory, unlisted
 
 
-def _why_no_pair(
+def _why_no_work(
     target: PlainTable, runner: Runner, listing: Listing, groups: Sequence[FileGroup], request: CompactRequest
 ) -> list[Note] | None:
-    """None if a compaction would merge any of these files. As a rule the first two show that it would.
+    """None if a compaction would merge or split any of these files. As a rule the first two show that it would.
 
     Otherwise the text and Avro files that it would leave alone. No other advice shows how many small files those are.
     """
@@ -162,13 +165,15 @@ def _why_no_pair(
         return []
     if isinstance(dialect := dialect_of(target.table, partition, file_format), str):
         return [Note(f"{partition.location}/{file.name}", dialect) for file in unread]
+    table = dataclasses.replace(target.table, format=file_format)
+    request = dataclasses.replace(request, cluster_by=None, zorder_by=None, compression=None)  # As `groups` are.
     while unread:
         some, unread, count = unread[:count], unread[count:], count * 4
         located = [(f"{partition.location}/{file.name}", file.size) for file in some]
         found = runner.peek(located, file_format, dialect)
         footers |= {file.name: footer for file, footer in zip(some, found, strict=True) if isinstance(footer, Footer)}
         notes += [Note(at, reason) for (at, _), reason in zip(located, found, strict=True) if isinstance(reason, str)]
-        if compaction.group_files(target.table, listing, footers, request):
+        if compaction.group_files(table, listing, footers, request):
             return None
     if len(footers) > _FEW_KINDS:
         notes += compaction.without_partner(target.table, listing, footers, request)
@@ -265,6 +270,7 @@ def _profile(
         files=inventory.sizes.files,
         bytes=inventory.sizes.bytes,
         small_files=inventory.small_files,
+        large_files=inventory.large_files,
         excess_files=inventory.excess_files,
         histogram=inventory.sizes.histogram,
         partition_sizes=spread(size for _, size in inventory.partitions),

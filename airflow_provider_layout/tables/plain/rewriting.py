@@ -25,6 +25,7 @@ from airflow_provider_layout.planning.dialects import dialect_of
 from airflow_provider_layout.planning.formats import COMPACTABLE
 from airflow_provider_layout.planning.swaps import OVERWRITTEN
 from airflow_provider_layout.runners.base import TASKS_PER_CORE
+from airflow_provider_layout.tables.plain.refitting import refitted
 from airflow_provider_layout.tables.plain.table import PlainTable, PlainTransaction
 
 log = logging.getLogger(__name__)
@@ -117,7 +118,7 @@ def rewrite_each(
     done: dict[str, list[tuple[FileGroup, Rewritten]]] = defaultdict(list)
     left = Counter(group.partition.location for group in groups)
     notes: list[Notes] = []
-    to_try = list(groups)
+    to_try, to_fit = list(groups), {group.partition.location for group in groups if group.fit}
 
     def take(tried: Sequence[FileGroup], results: Sequence[RewriteResult]) -> None:
         for group, result in zip(tried, results, strict=True):
@@ -132,7 +133,7 @@ def rewrite_each(
                 to_try.extend(again)
                 notes.append(said)
         if early:
-            stage([location for location in done if not left[location]])
+            stage([location for location in done if not (left[location] or location in to_fit)])
 
     def stage(locations: Sequence[str]) -> None:
         def named(location: str) -> list[tuple[FileGroup, tuple[File, ...]]] | OSError:
@@ -157,6 +158,10 @@ def rewrite_each(
             target.runner.rewrite_each(groups, scratch, take)
         else:
             take(groups, target.runner.rewrite(groups, scratch))
+    fitted = refitted(target, [item for location in done if location in to_fit for item in done[location]], scratch)
+    done.update({location: [] for location in done if location in to_fit})
+    for group, result in fitted:
+        done[group.partition.location].append((group, result))
     stage(list(done))
     target.store.delete_tree(scratch)
     return Notes.total(notes)
@@ -170,9 +175,7 @@ def name_outputs(
     target.work.make(destination.directory, rewritten[0][0].partition.location)
     names: list[list[str]] = []
     for group, result in rewritten:
-        newest, codec = group.newest, group.codec
-        is_clustered = group.sort_by and group.bucket is None and not group.distribution
-        tag = files.cluster_tag(group.sort_by) if is_clustered else ""
+        newest, codec, tag = group.newest, group.codec, group.tag
         names.append([])
         for output in result.outputs:
             name = files.output_name(f"{destination.stem}-{next(numbers)}{tag}", output.bucket, codec, newest.name)

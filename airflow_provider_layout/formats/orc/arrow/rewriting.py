@@ -56,7 +56,7 @@ def _merge(group: FileGroup, scratch: Scratch) -> tuple[Output, ...]:
     keys = _sort_keys(group, like.columns)
     if group.distribution:
         hashable_names(like.columns, group.distribution.keys)
-    copied = [] if keys or group.distribution else _copied(group, like)
+    copied = [] if keys or not group.is_one_file else _copied(group, like)
     rest = list(filterfalse(set(copied).__contains__, group.locations))
     rows = arranged(pieces_of(rest, files.schema), files.schema, group, keys, lambda name: Times())
     write = partial(files.write, copied=copied)
@@ -70,7 +70,7 @@ def _sort_keys(group: FileGroup, columns: Columns) -> list[str]:
     keys = [columns.names[position] for position in positions if position is not None]
     for name in keys:
         # Spark sorts by the table's type, to which ORC's reader converts the file's.
-        if kind := declared.get(name.lower()):
+        if not group.is_zorder and (kind := declared.get(name.lower())):
             is_text = columns.kinds[columns.number(name)] in STRINGS
             if "collate" in kind or kind.startswith(STRINGS) != is_text:
                 raise NeedsSpark(f"pyarrow would not sort {name} as Spark does")

@@ -16,9 +16,10 @@ from airflow_provider_layout.formats.grouping import rewrite_alike
 from airflow_provider_layout.formats.orc.footers import QUERY_KEYS, Facts, is_positional, kind_of, model_of, orc_codec
 from airflow_provider_layout.formats.orc.spark.jobs import SORT_KEY_BYTES, OrcJobs
 from airflow_provider_layout.formats.spark import arranging
-from airflow_provider_layout.formats.spark.arranging import BUCKET, GROUP, present, sort_columns
+from airflow_provider_layout.formats.spark.arranging import BUCKET, GROUP, directed, present, sort_columns
 from airflow_provider_layout.formats.spark.jobs import UNVERIFIED, in_jobs
 from airflow_provider_layout.formats.spark.reading import data_schema, read_files
+from airflow_provider_layout.formats.spark.zorder import Z_VALUE, with_z_values
 from airflow_provider_layout.model.rewriting import FileGroup, NotRewritten, Output, RewriteResult, Rewritten
 from airflow_provider_layout.stores.base import Store
 
@@ -66,12 +67,14 @@ class OrcRewriter:
         first, schema = groups[0], self._schema(groups[0])
         order, timestamps = _sort_order(first, schema)
         wanted = [*sort_columns(first), *(first.distribution.spec.bucket_by if first.distribution else ())]
-        keys = present(schema.names, list({name.lower(): name for name in wanted}.values())).values()
+        keys = list(present(schema.names, list({name.lower(): name for name in wanted}.values())).values())
+        scans = [read_files(self._session, "orc", group.locations, schema) for group in groups]
+        if first.is_zorder:
+            scans = [with_z_values(scan, group.sort_by, group.rows) for scan, group in zip(scans, groups, strict=True)]
+            keys, order = [*keys, F.col(Z_VALUE)], [F.col(Z_VALUE), *order]
         inputs = [
-            read_files(self._session, "orc", group.locations, schema).select(
-                *keys, self._jobs.stored_row(timestamps).alias(_ROW), F.lit(number).alias(GROUP)
-            )
-            for number, group in enumerate(groups)
+            scan.select(*keys, self._jobs.stored_row(timestamps).alias(_ROW), F.lit(number).alias(GROUP))
+            for number, scan in enumerate(scans)
         ]
         rows = arranging.arranged(arranging.gathered(inputs, groups, order), first.distribution, order)
         stored = F.expr(f"substring({_ROW}, {1 + SORT_KEY_BYTES * len(timestamps)})")
@@ -98,7 +101,7 @@ class OrcRewriter:
 
 
 def _keeps_order(group: FileGroup) -> bool:
-    return not (group.distribution or (group.sort_by and group.rows))
+    return not (group.distribution or group.is_split or (group.sort_by and group.rows))
 
 
 def _order(group: FileGroup, scratch: str) -> dict[str, object]:
@@ -108,7 +111,7 @@ def _order(group: FileGroup, scratch: str) -> dict[str, object]:
         "dropped": QUERY_KEYS,
         "codec": orc_codec(group.codec),
         "blooms": ",".join(group.bloom_columns),
-        "max_rows": (group.distribution and group.distribution.max_rows) or _NO_LIMIT,
+        "max_rows": arranging.rows_per_file(group) or _NO_LIMIT,
     }
 
 
@@ -139,9 +142,9 @@ def _sort_order(group: FileGroup, schema: StructType) -> tuple[list[Column], lis
     timestamps: list[int] = []
     for name, column in present(schema.names, sort_columns(group)).items():
         if name.lower() in stored and schema[names.index(name.lower())].dataType == TimestampType():
-            order.append(F.substring(_ROW, 1 + SORT_KEY_BYTES * len(timestamps), SORT_KEY_BYTES))
+            order.append(directed(group, name, F.substring(_ROW, 1 + SORT_KEY_BYTES * len(timestamps), SORT_KEY_BYTES)))
             timestamps.append(stored.index(name.lower()))
-        order.append(column)
+        order.append(directed(group, name, column))
     return order, timestamps
 
 

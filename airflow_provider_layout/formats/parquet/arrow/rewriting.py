@@ -78,7 +78,7 @@ def _unsupported(locations: Sequence[str], unit: str) -> Iterator[Note]:
 
 
 def _merge(group: FileGroup, scratch: Scratch, unit: str) -> tuple[Output, ...]:
-    if not group.sort_by and not group.distribution and (output := append_verified(scratch, group, unit)):
+    if not group.sort_by and group.is_one_file and (output := append_verified(scratch, group, unit)):
         return (output,)
     if (reader := Reader(group.locations[0], unit, number=group)).labels.columns:
         with contextlib.suppress(TooManyLabels, Unsupported):  # pyarrow reads no delta encoding into a dictionary.
@@ -89,7 +89,7 @@ def _merge(group: FileGroup, scratch: Scratch, unit: str) -> tuple[Output, ...]:
 
 def _merge_by(reader: Reader, group: FileGroup, scratch: Scratch) -> tuple[Output, ...]:
     keys = [field.name for field in sort_fields(reader.schema, group.sort_by)]
-    if not keys and not group.distribution and (output := splice_verified(scratch, reader, group)):
+    if not keys and group.is_one_file and (output := splice_verified(scratch, reader, group)):
         return (output,)
     times = partial(times_of, reader.metadata, reader.paths)
     rows = arranged(reader.pieces(group.locations), reader.schema, group, keys, times)

@@ -18,6 +18,7 @@ from airflow_provider_layout.formats.spark import arranging, fingerprint
 from airflow_provider_layout.formats.spark.arranging import BUCKET, GROUP, union
 from airflow_provider_layout.formats.spark.fingerprint import Sums
 from airflow_provider_layout.formats.spark.jobs import UNVERIFIED, in_jobs, why_unsupported
+from airflow_provider_layout.formats.spark.zorder import Z_VALUE, with_z_values
 from airflow_provider_layout.model.rewriting import FileGroup, NotRewritten, Output, RewriteResult, Rewritten
 from airflow_provider_layout.model.table import parent
 from airflow_provider_layout.planning.files import data_files
@@ -77,17 +78,22 @@ def _write(inputs: Sequence[DataFrame], groups: Sequence[FileGroup], setup: Setu
     """Write each group under its number. Returns the fingerprint of all that was read, if it was taken on the way."""
     options, seen = setup.write_options(groups[0]), None
     # The job has one limit, and only the largest group's rows tell how wide a row is.
-    distribution = max(groups, key=lambda group: group.size).distribution
-    order = list(arranging.present(setup.schema.names, arranging.sort_columns(groups[0])).values())
+    largest = max(groups, key=lambda group: group.size)
+    distribution, max_rows = largest.distribution, arranging.rows_per_file(largest)
+    keys = arranging.present(setup.schema.names, arranging.sort_columns(largest))
+    order = [arranging.directed(largest, name, column) for name, column in keys.items()]
+    if largest.is_zorder:
+        inputs = [with_z_values(rows, group.sort_by, group.rows) for rows, group in zip(inputs, groups, strict=True)]
+        order.insert(0, F.col(Z_VALUE))
     rows = arranging.gathered(inputs, groups, order)
-    if all(group.ranges == 1 for group in groups):  # Finding ranges reads the rows once more, and would count twice.
+    if largest.is_split or all(group.ranges == 1 for group in groups):  # Finding ranges would count the rows twice.
         seen = Observation()
         rows = rows.observe(seen, *fingerprint.aggregates(fingerprint.row_hash(setup.schema), F.col(GROUP) + 1))
-    writer = arranging.arranged(rows, distribution, order).write
+    writer = arranging.arranged(rows, distribution, order).drop(Z_VALUE).write
     if distribution:
-        writer.partitionBy(GROUP, BUCKET).save(directory, "parquet", maxRecordsPerFile=distribution.max_rows, **options)
+        writer.partitionBy(GROUP, BUCKET).save(directory, "parquet", maxRecordsPerFile=max_rows, **options)
     else:
-        writer.partitionBy(GROUP).save(directory, "parquet", **options)
+        writer.partitionBy(GROUP).save(directory, "parquet", maxRecordsPerFile=max_rows, **options)
         for index, group in enumerate(groups):
             if not group.rows:  # A file with no rows still tells a reader the schema.
                 empty = setup.read(group.locations).coalesce(1)

@@ -1,0 +1,45 @@
+"""Which files are too large, and how they are split."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+
+from airflow_provider_layout.model.compaction import CompactRequest
+from airflow_provider_layout.model.rewriting import FileGroup, Fit, Input
+from airflow_provider_layout.model.table import File
+from airflow_provider_layout.planning import files
+
+SPLITTABLE = ("parquet", "orc")
+
+
+def is_too_large(file: File, request: CompactRequest) -> bool:
+    """One that a split has left above the limit has rows that are themselves too large."""
+    if file.size <= request.size_limit:
+        return False
+    return not (made_for := files.split_for(file.name)) or made_for.limit > request.size_limit
+
+
+def why_not_split(item: Input, limit: int) -> str | None:
+    if item.footer.rows < 2:
+        return "it is above max_file_size, and has no two rows to split between"
+    if item.footer.data_bytes < min(limit, item.file.size) / 2:
+        return "it is above max_file_size, but is mostly a footer, which each part would have too"
+    return None
+
+
+def tag(like: FileGroup, fit: Fit) -> str:
+    """That of `like`, saying also that its files were split."""
+    return files.split_tag(fit) + like.tag.removeprefix(files.split_tag(fit))
+
+
+def split(like: FileGroup, item: Input, fit: Fit) -> FileGroup:
+    """The group that cuts a file into parts of the target size, each in the order and the bucket of `like`."""
+    return dataclasses.replace(
+        like,
+        inputs=(item,),
+        ranges=min(math.ceil(item.file.size / fit.target), item.footer.rows),
+        is_split=True,
+        tag=tag(like, fit),
+        fit=dataclasses.replace(fit, merges=True),
+    )
