@@ -119,7 +119,7 @@ class MergingFormat(ArrowFormat):
         return None
 
     def count_buckets(
-        self, locations: Sequence[str], keys: Sequence[tuple[str, str]], num_buckets: int
+        self, locations: Sequence[str], keys: Sequence[tuple[str, str]], num_buckets: int, hashing: str = "spark"
     ) -> list[dict[int, int] | str]:
         raise NeedsSpark("only Spark parses the keys of its files")
 
