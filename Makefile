@@ -54,7 +54,8 @@ test-spark35: java $(INSTALLED)
 
 test-spark40: java $(INSTALLED)
 	python=$$(sh dev/scripts/other-spark.sh 4.0.5 --lowest-pyarrow) && \
-		env -u SPARK_HOME "$$python" -m pytest -m core $(ENGINE_TESTS) $(ARGS)
+		env -u SPARK_HOME "$$python" -m pytest -m core $(ENGINE_TESTS) $(ARGS) && \
+		env -u SPARK_HOME "$$python" -m pytest tests/cluster/delta $(ARGS)
 
 test-floors: java $(INSTALLED)
 	sh dev/scripts/on-floors.sh tests/floors $(ALSO_ON_FLOORS) $(ARGS)

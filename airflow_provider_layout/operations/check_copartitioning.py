@@ -9,16 +9,24 @@ from airflow_provider_layout.checks.inputs import resolve_inputs
 from airflow_provider_layout.checks.shuffles import observe_join
 from airflow_provider_layout.engines.context import Context
 from airflow_provider_layout.model.copartitioning import CoPartitioningReport, CoPartitioningRequest, JoinSide
+from airflow_provider_layout.model.errors import Refused
 from airflow_provider_layout.model.findings import passes
 from airflow_provider_layout.model.reports import listed
 from airflow_provider_layout.planning import copartitioning, placement
+from airflow_provider_layout.tables.delta import joins as delta_joins
 
 
 def check_copartitioning(context: Context, request: CoPartitioningRequest) -> CoPartitioningReport:
     observer = context.engine.observer
     report = CoPartitioningReport(ok=False, tables=request.tables, verify=request.verify, passed=request.passed)
+    faults: tuple[type[Exception], ...] = (Refused, *context.engine.errors)
     with observer.job_settings(request.subject, request.join_conf or {}) as ignored:
-        named = {name: observer.describe(name) for name in request.tables}
+        try:
+            named = {name: observer.describe(name) for name in request.tables}
+        except faults:  # Spark cannot describe a Delta table without Delta's jars.
+            if deltas := delta_joins.delta_sides(context, request.tables):
+                return delta_joins.judge(context, observer, request, deltas)
+            raise
         if missing := tuple(placement.missing_table(name) for name, found in named.items() if not found):
             return dataclasses.replace(report, findings=missing, seconds=context.elapsed())
         inputs = resolve_inputs(observer, request, [found for name in request.tables if (found := named[name])])

@@ -9,7 +9,6 @@ from airflow_provider_layout.model.compaction import CompactReport, CompactReque
 from airflow_provider_layout.operations.changing import changing, unless_failed
 from airflow_provider_layout.planning import account
 from airflow_provider_layout.planning.account import Account
-from airflow_provider_layout.tables.logged import compacting as logged
 from airflow_provider_layout.tables.logged.base import LoggedTable
 from airflow_provider_layout.tables.opening import open_table
 from airflow_provider_layout.tables.plain import compacting
@@ -19,7 +18,7 @@ from airflow_provider_layout.tables.plain.refusals import require_strict_readers
 def compact(context: Context, request: CompactRequest) -> CompactReport:
     target = open_table(context, request.table)
     if isinstance(target, LoggedTable):
-        report = logged.compact(target, request)
+        report = target.compact(request)
         return unless_failed(report, report.failed)
     compacting.require_compactable(target, request)
     if request.dry_run:  # Its own time says nothing of a real run's.

@@ -20,11 +20,11 @@ from airflow_provider_layout.tables.logged.listings import as_files, parts
 
 
 def maintain_logged(target: LoggedTable, request: MaintainRequest) -> MaintainReport:
-    before, steps = inspect(target, None, CompactRequest.within(request)), Steps(target.context, request)
+    before, steps = inspect(target, request.where, CompactRequest.within(request)), Steps(target.context, request)
 
     def look_again() -> Profile:
         target.load()
-        return inspect(target, None, CompactRequest.within(request))
+        return inspect(target, request.where, CompactRequest.within(request))
 
     if request.older_than is not None:
         steps.warnings.append(f"Retention drops nothing from {target.title}. Delete its old rows with SQL.")
@@ -50,7 +50,9 @@ def _run_steps(steps: Steps, target: LoggedTable, request: MaintainRequest) -> N
     is_rebucket_due = request.declares_buckets and target.is_rebucket_due(RebucketRequest.parse(request.to_dict()))
     if (not is_rebucket_due or steps.run(rebucket, RebucketRequest)) and request.max_bytes != 0:
         table, asked = as_files(target.table), CompactRequest.parse(request.to_dict())
-        if steps.brought_files or any(candidates(table, part.rewritable, asked)[0] for part in parts(target)):
+        if steps.brought_files or any(
+            candidates(table, part.rewritable, asked)[0] for part in parts(target, where=request.where)
+        ):
             steps.run(compact, CompactRequest)
     if steps.attempt(ExpireBackupsRequest.operation, is_expiry_due):
         steps.run(expire_backups, ExpireBackupsRequest, older_than=None)

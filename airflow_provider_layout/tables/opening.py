@@ -11,7 +11,9 @@ from airflow_provider_layout.tables.logged.base import LoggedTable
 from airflow_provider_layout.tables.plain import refusals
 from airflow_provider_layout.tables.plain.table import PlainTable
 
-_ADAPTERS: dict[str, tuple[str, str]] = {}
+_ADAPTERS: dict[str, tuple[str, str]] = {
+    "a Delta table": ("delta.table", "DeltaTable"),
+}
 """By the format's title, its module in this package and its class. Each is imported when it is first needed."""
 
 
@@ -38,5 +40,11 @@ def _as_logged(found: PlainTable) -> LoggedTable | None:
     owner = formats.owner_by_metadata(table) if table.in_metastore else refusals.owner_at(found, table.location)
     if not (adapter := _ADAPTERS.get(owner or "")):
         return None
-    opened: LoggedTable = getattr(import_module(f"{__package__}.{adapter[0]}"), adapter[1])(found)
+    try:
+        opened: LoggedTable = getattr(import_module(f"{__package__}.{adapter[0]}"), adapter[1])(found)
+    except ModuleNotFoundError as error:
+        place = "for Spark's driver" if found.engine.name == "spark" else "here"
+        cause = f"it is {owner}, and the Python package {error.name} is not installed {place}"
+        extra = adapter[0].partition(".")[0]
+        raise Refused(table.name, cause, f"Install airflow-provider-layout[{extra}].") from None
     return opened

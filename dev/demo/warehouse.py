@@ -2,10 +2,16 @@
 
 import sys
 
-from dev.demo import joins, partitions
+import deltalake
+import pyarrow as pa
 
-SESSIONS = "demo.sessions"
+from airflow_provider_layout.catalogs.spark.metastore import Metastore
+from dev.demo import joins, partitions, stage
+
+SESSIONS, LANDING, SHIPMENTS = "demo.sessions", "demo.landing", "demo.shipments"
 ROWS, APPENDS, BUCKETS = 240_000, 12, 16
+LANDED, DAYS, SHIPPED = 24_000, 2, 12_000
+_DELTA = stage.HOME / "warehouse/demo.db/shipments"
 
 
 def prepare(spark):
@@ -28,6 +34,24 @@ def prepare(spark):
     spark.range(0, 2000, 1, 1).selectExpr("id", "md5(string(id)) AS name").write.saveAsTable("demo.products")
     print(f"  {SESSIONS} has {APPENDS} files in each of its {BUCKETS} buckets", flush=True)
 
+    landing = spark.range(0, LANDED, 1, 1).selectExpr(
+        "id", "md5(string(id)) AS payload", f"date_sub(current_date(), int(id % {DAYS})) AS dt"
+    )
+    landing.write.format("json").option("maxRecordsPerFile", 200).partitionBy("dt").saveAsTable(LANDING)
+    _prepare_delta(spark)
+    print(f"  {LANDING} is JSON, and {SHIPMENTS} is a Delta table of {APPENDS} commits", flush=True)
+
+
+def _prepare_delta(spark):
+    """This Spark has none of Delta's jars, so delta-rs writes it, and it is registered as those jars would."""
+    for start in range(APPENDS):
+        ids = range(start, SHIPPED, APPENDS)
+        rows = pa.table({"id": ids, "carrier": [("air", "rail", "road", "sea", "van")[id_ % 5] for id_ in ids]})
+        deltalake.write_deltalake(_DELTA, rows, partition_by=["carrier"], mode="append")
+    spark.sql(f"CREATE TABLE {SHIPMENTS} (id BIGINT) USING parquet LOCATION '{_DELTA}'")
+    provider = {"spark.sql.sources.provider": "delta"}
+    Metastore(spark).edit_table_parameters(*SHIPMENTS.split("."), lambda parameters: parameters | provider)
+
 
 def run(airflow):
     airflow.run_dag("nightly_maintenance")
@@ -37,3 +61,8 @@ def show(spark, layout, _):
     print(f"\n  {layout.inspect('demo').summary}", flush=True)
     if (spark.table(SESSIONS).count(), len(spark.table(SESSIONS).inputFiles())) != (ROWS, BUCKETS):
         sys.exit(f"{SESSIONS} does not have all its rows in one file a bucket.")
+    if (spark.table(LANDING).count(), len(spark.table(LANDING).inputFiles())) != (LANDED, DAYS):
+        sys.exit(f"{LANDING} does not have all its rows in one file a day.")
+    shipments = deltalake.DeltaTable(_DELTA)
+    if (shipments.to_pyarrow_dataset().count_rows(), len(shipments.file_uris())) != (SHIPPED, 5):
+        sys.exit(f"{SHIPMENTS} does not have all its rows in one file a carrier.")

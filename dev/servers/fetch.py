@@ -31,6 +31,10 @@ BOUNCY_CASTLE = {
     "org.bouncycastle:bcpkix-jdk18on:1.82": "bdc723e20834832ac6af136cb5b5ff05e43b71d4fa151cc6510d9212ee086e63",
     "org.bouncycastle:bcutil-jdk18on:1.82": "4420691958ad1c0ba275a6d6d8a6317adbdbdc9277055b6a72aa89c88cda8c7d",
 }
+DELTA = {
+    "io.delta:delta-spark_2.13:4.0.1": "a1e76860b19fe1e6b205a4ea7a9099a2f9575d39bb71d49b3e679b299d0efb91",
+    "io.delta:delta-storage:4.0.1": "ecc42c5aaa51c423312d9e4e48aa4a12b34740bf2c37de0e8f279277ec3d12e4",
+}
 SEAWEEDFS = "4.18"
 COMPOSE = "5.5.1"
 TRINO = "434"
@@ -55,6 +59,10 @@ def s3a_jars():
 
 def mini_cluster_jars():
     return [jar(artifact, sha256) for artifact, sha256 in MINI_CLUSTER.items()]
+
+
+def delta_jars():
+    return [jar(artifact, sha256) for artifact, sha256 in DELTA.items()]
 
 
 def yarn_jars():

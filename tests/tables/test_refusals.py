@@ -40,7 +40,6 @@ def marked(marker):
     ("make", "owner"),
     [
         (stream_sink, "sink of a Spark stream"),
-        (delta, "Delta"),
         (marked("metadata/00001-a.metadata.json"), "Iceberg"),
         (marked(".hoodie/hoodie.properties"), "Hudi"),
         (marked("p=0/_committed_123"), "Databricks"),

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import ClassVar
 
 from airflow_provider_layout.commit.target import Target
+from airflow_provider_layout.model.compaction import CompactReport, CompactRequest
 from airflow_provider_layout.model.errors import Refused
 from airflow_provider_layout.model.findings import Finding
 from airflow_provider_layout.model.names import Spec
 from airflow_provider_layout.model.rebucketing import RebucketReport, RebucketRequest
 from airflow_provider_layout.model.reports import Note
-from airflow_provider_layout.model.table import Partition
 
 CHANGE_ID, OPERATION, TASK = (f"airflow.layout.{key}" for key in ("change-id", "operation", "task"))
 
@@ -51,21 +51,10 @@ class Snapshot:
     """Whether it changed rows or the table's definition. True unless it is known not to have."""
     stamp: Stamp = field(default_factory=dict)
 
-
-@dataclass(frozen=True)
-class NewFile:
-    """It is verified and in place, and no snapshot has it yet."""
-
-    location: str
-    size: int
-
-
-@dataclass(frozen=True)
-class Replacement:
-    """Files of one partition and kind, and those that hold the same rows."""
-
-    old: tuple[LiveFile, ...]
-    new: tuple[NewFile, ...]
+    @property
+    def change(self) -> str:
+        """What the history calls it."""
+        return self.stamp.get(CHANGE_ID, self.id)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +88,7 @@ class LoggedTable(Target, ABC):
     def files(self) -> Sequence[LiveFile]: ...
 
     @abstractmethod
-    def snapshots(self) -> Sequence[Snapshot]:
+    def snapshots(self) -> Iterable[Snapshot]:
         """The current one and its ancestors, newest first and with no gap, as far back as the log goes."""
 
     @abstractmethod
@@ -115,8 +104,7 @@ class LoggedTable(Target, ABC):
         """For how long the table itself wants old snapshots to stay readable."""
 
     @abstractmethod
-    def replace(self, replacements: Sequence[Replacement], stamp: Stamp) -> None:
-        """Commit one snapshot that changes no row, on top of the loaded one, or raise `Conflict`."""
+    def compact(self, request: CompactRequest) -> CompactReport: ...
 
     @abstractmethod
     def roll_back(self, snapshot: Snapshot, stamp: Stamp) -> None:
@@ -126,9 +114,9 @@ class LoggedTable(Target, ABC):
     def expire(self, older_than: timedelta, *, dry_run: bool) -> Expiry:
         """Delete what only snapshots that were replaced so long ago need. It is never less than `retention`."""
 
-    def directory_for(self, partition: Partition, old: Sequence[LiveFile]) -> str:
-        """The existing directory in which the files that replace these go."""
-        return max(old, key=lambda file: file.added).location.rpartition("/")[0]
+    def undo_time(self) -> timedelta:
+        """For how long a change can be undone."""
+        return max(self.retention(), self.context.settings.keep_backups)
 
     def advice(self) -> Sequence[Finding]:
         """What the format adds to an inspection."""

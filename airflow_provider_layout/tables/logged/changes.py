@@ -5,6 +5,8 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
+from airflow_provider_layout.commit import backups
+from airflow_provider_layout.commit.journal import read_journal
 from airflow_provider_layout.model.changes import (
     ChangeEntry,
     ExpireBackupsReport,
@@ -14,7 +16,7 @@ from airflow_provider_layout.model.changes import (
     RestoreRequest,
 )
 from airflow_provider_layout.model.errors import InvalidArgument, Refused
-from airflow_provider_layout.model.reports import format_time, listed, plural
+from airflow_provider_layout.model.reports import MAX_LISTED, format_time, listed, plural
 from airflow_provider_layout.model.table import Partition
 from airflow_provider_layout.tables.logged.base import CHANGE_ID, OPERATION, TASK, LiveFile, LoggedTable, Snapshot
 from airflow_provider_layout.tables.logged.run import Run
@@ -23,9 +25,11 @@ from airflow_provider_layout.tables.logged.run import Run
 def history(target: LoggedTable) -> HistoryReport:
     """Other writers' snapshots are in it too, since they are why a change can no longer be undone."""
     entries: dict[str, ChangeEntry] = {}
-    kept_for, is_undoable = max(target.retention(), target.context.settings.keep_backups).total_seconds(), True
+    kept_for, is_undoable = target.undo_time().total_seconds(), True
     for snapshot in target.snapshots():  # A change of several snapshots ends up with what holds for its oldest.
-        change, until = change_of(snapshot), snapshot.time + kept_for
+        change, until = snapshot.change, snapshot.time + kept_for
+        if change not in entries and len(entries) == MAX_LISTED:
+            break
         is_ours = CHANGE_ID in snapshot.stamp
         has_undo = is_ours and is_undoable and until > time.time()
         entries[change] = ChangeEntry(
@@ -40,10 +44,6 @@ def history(target: LoggedTable) -> HistoryReport:
         )
         is_undoable = is_undoable and not snapshot.is_write
     return HistoryReport(table=target.table.name, changes=listed(entries.values()), seconds=target.context.elapsed())
-
-
-def change_of(snapshot: Snapshot) -> str:
-    return snapshot.stamp.get(CHANGE_ID, snapshot.id)
 
 
 def restore(target: LoggedTable, request: RestoreRequest) -> RestoreReport:
@@ -81,31 +81,48 @@ def expire_backups(target: LoggedTable, request: ExpireBackupsRequest) -> Expire
         own = target.retention()
         asked = target.context.settings.keep_backups if request.older_than is None else request.older_than
         expiry = target.expire(max(asked, own), dry_run=request.dry_run)
-        warnings = list(expiry.warnings)
+        warnings, (earlier, freed) = list(expiry.warnings), _expire_plain_backups(target, request)
         if request.older_than is not None and asked < own:
             hours = f"{own.total_seconds() / 3600:g} hours"
             warnings.append(f"The table's own retention of {hours} holds, since its readers may rely on it.")
         report = ExpireBackupsReport(
             table=target.table.name,
-            expired=listed(expiry.expired),
-            bytes_freed=expiry.bytes_freed,
+            expired=listed([*earlier, *expiry.expired]),
+            bytes_freed=freed + expiry.bytes_freed,
             kept=listed(expiry.kept),
             warnings=tuple(warnings),
         )
         return run.finish(report)
 
 
+def _expire_plain_backups(target: LoggedTable, request: ExpireBackupsRequest) -> tuple[list[str], int]:
+    """Those from before the table was converted, and their bytes. They are in the work directory."""
+    due = []
+    for change in read_journal(target.work):
+        until = None if change.unfinished else backups.backup_until(change)
+        if until is None or backups.unresolved(change) or backups.expiry_unknown(change):
+            continue
+        if request.older_than is not None:
+            until += request.older_than.total_seconds() - change.header.keep_seconds
+        if until <= time.time() and backups.belongs_to(change.header, target.table):
+            due.append(change)
+    freed = sum(backups.size_of(target.work, target.work.backup(change.id)) for change in due)
+    for change in () if request.dry_run else due:
+        backups.expire(change)
+    return [change.id for change in due], freed
+
+
 def _first_snapshot(target: LoggedTable, change: str) -> Snapshot:
     """That of a change which no other write has followed."""
-    name, snapshots = target.table.name, target.snapshots()
-    own = [index for index, snapshot in enumerate(snapshots) if change_of(snapshot) == change]
+    name, snapshots = target.table.name, list(target.snapshots())
+    own = [index for index, snapshot in enumerate(snapshots) if snapshot.change == change]
     if not own:
         raise Refused(name, f"its log has no change {change}", f"`{target.command('history')}` lists them.")
     if CHANGE_ID not in (first := snapshots[own[-1]]).stamp:
         cause = f"{change} is another writer's {first.operation}"
         raise Refused(name, cause, "Only this product's changes are undone here. Use that format's own restore.")
-    if later := [found for found in snapshots[: own[-1]] if found.is_write and change_of(found) != change]:
-        oldest = f"{later[-1].operation} {change_of(later[-1])} of {format_time(later[-1].time)}"
+    if later := [found for found in snapshots[: own[-1]] if found.is_write and found.change != change]:
+        oldest = f"{later[-1].operation} {later[-1].change} of {format_time(later[-1].time)}"
         cause = f"going back to before {change} would discard {plural(len(later), 'later write')}, from {oldest} on"
         raise Refused(name, cause, "Nothing was changed. Read the older snapshot by time travel.")
     return first
@@ -114,7 +131,8 @@ def _first_snapshot(target: LoggedTable, change: str) -> Snapshot:
 def _difference(target: LoggedTable, first: Snapshot, change: str) -> tuple[Sequence[LiveFile], Sequence[LiveFile]]:
     """The files that come back, each of which is still there, and those that go."""
     name, remedy = target.table.name, "It can no longer be undone."
-    if (before := target.files_before(first)) is None:
+    is_late = first.time + target.undo_time().total_seconds() <= time.time()
+    if is_late or (before := target.files_before(first)) is None:
         raise Refused(name, f"the snapshot before {change} has expired", remedy)
     then, now = ({file.location for file in files} for files in (before, target.files()))
     back = [file for file in before if file.location not in now]

@@ -9,8 +9,10 @@ from __future__ import annotations
 import dataclasses
 import logging
 import time
+from abc import abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from airflow_provider_layout.model.compaction import CompactReport, CompactRequest
 from airflow_provider_layout.model.errors import NeedsSpark
@@ -22,7 +24,7 @@ from airflow_provider_layout.model.table import Entry, base_name, parent
 from airflow_provider_layout.planning import account
 from airflow_provider_layout.planning import compaction as planner
 from airflow_provider_layout.planning.account import Account, Merge
-from airflow_provider_layout.tables.logged.base import LiveFile, LoggedTable, NewFile, Replacement
+from airflow_provider_layout.tables.logged.base import LiveFile, LoggedTable, Stamp
 from airflow_provider_layout.tables.logged.listings import Part, as_files, parts
 from airflow_provider_layout.tables.logged.run import Run
 from airflow_provider_layout.tables.plain import rewriting
@@ -33,7 +35,38 @@ log = logging.getLogger(__name__)
 _CHANGED = "another writer changed its files meanwhile"
 
 
-def compact(target: LoggedTable, request: CompactRequest) -> CompactReport:
+@dataclass(frozen=True)
+class NewFile:
+    """It is verified and in place, and no snapshot has it yet."""
+
+    location: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Replacement:
+    """Files of one partition and kind, and those that hold the same rows."""
+
+    old: tuple[LiveFile, ...]
+    new: tuple[NewFile, ...]
+
+
+class ReplacingTable(LoggedTable):
+    """One whose format commits files that this product has written."""
+
+    @abstractmethod
+    def replace(self, replacements: Sequence[Replacement], stamp: Stamp) -> None:
+        """Commit one snapshot that changes no row, on top of the loaded one, or raise `Conflict`."""
+
+    def directory_for(self, old: Sequence[LiveFile]) -> str:
+        """The existing directory in which the files that replace these go."""
+        return max(old, key=lambda file: file.added).location.rpartition("/")[0]
+
+    def compact(self, request: CompactRequest) -> CompactReport:
+        return _compact(self, request)
+
+
+def _compact(target: ReplacingTable, request: CompactRequest) -> CompactReport:
     planner.require_order(target.table, request)
     with Run(target, request.operation, dry_run=request.dry_run).opened() as run:
         scope = parts(target, request.partitions, request.where)
@@ -115,7 +148,9 @@ def _estimate(group: FileGroup) -> Merge:
     return Merge.of([group], [sum(item.footer.data_bytes for item in group.inputs) // group.ranges] * group.ranges)
 
 
-def _rewrite(run: Run, groups: Sequence[FileGroup], live: Mapping[str, LiveFile], batch: int) -> Account:
+def _rewrite(
+    run: Run[ReplacingTable], groups: Sequence[FileGroup], live: Mapping[str, LiveFile], batch: int
+) -> Account:
     target = run.target
     count, size = sum(len(group.inputs) for group in groups), sum(group.size for group in groups)
     log.info("Rewriting %s, %s", plural(count, "file"), format_size(size))
@@ -129,7 +164,7 @@ def _rewrite(run: Run, groups: Sequence[FileGroup], live: Mapping[str, LiveFile]
     finally:
         target.store.delete_tree(run.scratch)
 
-    failed, alone = [], list[Note]()
+    failed, alone = list[Note](), list[Note]()
     for group, result in results:
         if not isinstance(result, Rewritten) and result.failed:
             failed.append(Note(group.partition.name, result.reason))
@@ -142,12 +177,12 @@ def _rewrite(run: Run, groups: Sequence[FileGroup], live: Mapping[str, LiveFile]
 
 
 def _place(
-    run: Run, done: Sequence[tuple[FileGroup, Rewritten]], live: Mapping[str, LiveFile], batch: int
+    run: Run[ReplacingTable], done: Sequence[tuple[FileGroup, Rewritten]], live: Mapping[str, LiveFile], batch: int
 ) -> list[tuple[FileGroup, Replacement]]:
     """Move the new files into the table's directories, where no reader sees them before the commit."""
     target, by_directory = run.target, defaultdict(list)
     for group, result in done:
-        directory = target.directory_for(group.partition, [live[at] for at in group.locations])
+        directory = target.directory_for([live[at] for at in group.locations])
         by_directory[directory].append(
             (group.needing_spark(result.needs_spark) if result.needs_spark else group, result)
         )
@@ -162,13 +197,15 @@ def _place(
     return placed
 
 
-def _commit(run: Run, placed: Sequence[tuple[FileGroup, Replacement]]) -> Account:
+def _commit(run: Run[ReplacingTable], placed: Sequence[tuple[FileGroup, Replacement]]) -> Account:
     """New files are deleted only when it is certain that no snapshot has them."""
     target, valid, skipped = run.target, list(placed), []
 
     def attempt() -> bool:
         current = {file.location: file for file in target.files()}
         for group, item in list(valid):
+            if any(file.location in current for file in item.new):
+                return True  # The commit that seemed to lose was this run's own.
             if any(current.get(file.location) != file for file in item.old):
                 valid.remove((group, item))
                 skipped.append(Note(group.partition.name, _CHANGED))

@@ -69,7 +69,7 @@ def _part(target: LoggedTable, files: Sequence[LiveFile]) -> Part:
         return file
 
     own = [file.location for file in files if target.store.holds(file.location)]
-    directory = parent(os.path.commonprefix(own)) if own else target.table.location
+    directory = parent(os.path.commonprefix(own)) if own else target.table.location  # noqa: RUF071
     # A log may list a file that the readers of a plain directory, and so the planners, would pass over.
     while any(is_hidden(at[len(directory) + 1 :]) for at in own) and not target.store.is_root(directory):
         directory = parent(directory)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from airflow_provider_layout.commit.journal import next_change_id
 from airflow_provider_layout.commit.lease import Lease
@@ -16,12 +16,13 @@ from airflow_provider_layout.model.state import TableState
 from airflow_provider_layout.tables.logged.base import CHANGE_ID, OPERATION, TASK, Conflict, LoggedTable
 
 R = TypeVar("R", bound=ChangeReport)
+T = TypeVar("T", bound=LoggedTable)
 
 _ATTEMPTS = 10
 
 
-class Run:
-    def __init__(self, target: LoggedTable, operation: str, *, dry_run: bool) -> None:
+class Run(Generic[T]):
+    def __init__(self, target: T, operation: str, *, dry_run: bool) -> None:
         self.target = target
         self.dry_run = dry_run
         self.id = next_change_id([])
@@ -33,7 +34,7 @@ class Run:
         return f"{self.target.work.location}/staging/logged"
 
     @contextlib.contextmanager
-    def opened(self) -> Iterator[Run]:
+    def opened(self) -> Iterator[Run[T]]:
         """The lease spares two runs the same work. It is the format's commit that keeps the table right."""
         target, context = self.target, self.target.context
         self.require_writable()
