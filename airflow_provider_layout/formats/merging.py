@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import re
 import zlib
 from abc import ABC, abstractmethod
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -31,6 +33,7 @@ from airflow_provider_layout.model.rewriting import (
 from airflow_provider_layout.model.table import base_name
 
 BLOCK_BYTES = 2**20
+_LEAST_BLOCK_BYTES = 2**14
 
 Block = tuple[bytes, int]
 """Whole records, and how many."""
@@ -38,7 +41,9 @@ Write = Callable[[bytes], object]
 
 _NEEDS_PARSING = "its rows would have to be parsed to be sorted or bucketed"
 _ERRORS = (OSError, pa.ArrowException)
-_BAD_COMPRESSION = re.compile("inflate|compress")  # pyarrow raises the same class for a store's errors.
+_BAD_COMPRESSION = re.compile(
+    "inflate failed|decompress failed|compressed (stream|data)"
+)  # pyarrow raises the same class for a store's errors.
 
 
 class Unmergeable(Exception):
@@ -83,10 +88,10 @@ class MergingFormat(ArrowFormat):
         """Its `rows` are an estimate if the file is larger than a block."""
 
     @abstractmethod
-    def _open(self, source: Any, like: Footer, *, is_new: bool = False) -> Contents: ...
+    def _open(self, source: Any, like: Footer, block_bytes: int, *, is_new: bool = False) -> Contents: ...
 
     @abstractmethod
-    def _create(self, location: str, like: Footer) -> AbstractContextManager[Write]: ...
+    def _create(self, location: str, codec: str) -> AbstractContextManager[Write]: ...
 
     def footers(self, files: Sequence[tuple[str, int]], sort_by: Sequence[str]) -> list[Footer | str]:
         if sort_by or not files:
@@ -113,7 +118,7 @@ class MergingFormat(ArrowFormat):
         try:
             for location, item in zip(group.locations, group.inputs, strict=True):
                 with open_small_whole(location) as source:
-                    _digest(self._open(source, item.footer).blocks())
+                    _digest(self._open(source, item.footer, BLOCK_BYTES).blocks())
         except (Unmergeable, *_ERRORS) as error:
             return describe(error)
         return None
@@ -129,49 +134,94 @@ class MergingFormat(ArrowFormat):
     def _rewrite(self, group: FileGroup, scratch: Scratch) -> RewriteResult:
         if group.sort_by or group.distribution:
             return NotRewritten(_NEEDS_PARSING, failed=False)
-        like, location = group.inputs[0].footer, scratch.new_location()
+        like = dataclasses.replace(group.inputs[0].footer, codec=group.codec)
         try:
-            digest, rows, culprits = self._copy(group, partial(self._create, location, like))
+            with _NewFiles(partial(self._create, codec=group.codec), scratch) as new:
+                rows, culprits = self._copy(group, new)
             if culprits:
                 return NotRewritten(culprits[0].reason, failed=False, culprits=culprits)
-            scratch.sync_soon(location)
-            with open_small_whole(location) as source:
-                written = self._open(source, like, is_new=True)
-                if _digest(written.blocks()) != digest or written.kind != like.kind:
-                    raise Unmergeable("it does not hold the records of the old files")
+            for location, digest in new.digests.items():
+                scratch.sync_soon(location)
+                with open_small_whole(location) as source:
+                    written = self._open(source, like, BLOCK_BYTES, is_new=True)
+                    if _digest(written.blocks()) != digest or not new.has_frame_of(written):
+                        raise Unmergeable("it does not hold the records of the old files")
         except Unmergeable as error:
-            return NotRewritten(f"the new file failed verification: {error}")
+            return NotRewritten(f"a new file failed verification: {error}")
         except _ERRORS as error:
             return NotRewritten(describe(error))
-        return Rewritten((Output(location, group.bucket, digest.rows),), input_rows=rows)
+        outputs = tuple(Output(location, group.bucket, digest.rows) for location, digest in new.digests.items())
+        return Rewritten(outputs, input_rows=rows)
 
-    def _copy(
-        self, group: FileGroup, create: Callable[[], AbstractContextManager[Write]]
-    ) -> tuple[_Digest, tuple[int, ...], tuple[Note, ...]]:
-        """The records that were copied, each file's count of them, and the files that spoil the copy."""
-        digest, rows, culprits, first = _Digest(), [], [], None
-        with create() as write:
-            sources = read_ahead(open_small_whole, group.locations)
-            for location, item, source in zip(group.locations, group.inputs, sources, strict=True):
-                before = digest.rows
-                try:
-                    with source:
-                        contents = self._open(source, item.footer)
-                        if first is None:
-                            first = contents
-                            write(first.opening)
-                        for block in contents.blocks():
-                            write(block[0] + first.after_block)
-                            digest.add(block)
-                    if contents.kind != item.footer.kind:
-                        raise Unmergeable("it has changed since it was first read")
-                except (Unmergeable, *_ERRORS) as error:
-                    if not (reason := _fault_of_file(error)):
-                        raise
-                    culprits.append(Note(location, reason))  # Going on finds them all in one pass.
-                rows.append(digest.rows - before)
-            write(first.closing if first else b"")
-        return digest, tuple(rows), tuple(culprits)
+    def _copy(self, group: FileGroup, new: _NewFiles) -> tuple[tuple[int, ...], tuple[Note, ...]]:
+        """Each file's count of records, and the files that spoil the copy. Going on finds them all in one pass."""
+        rows, culprits, part_bytes = [], [], group.size / group.ranges
+        block_bytes = int(min(BLOCK_BYTES, max(part_bytes / 16, _LEAST_BLOCK_BYTES))) if group.is_split else BLOCK_BYTES
+        sources = read_ahead(open_small_whole, group.locations)
+        for location, item, source in zip(group.locations, group.inputs, sources, strict=True):
+            rows.append(0)
+            try:
+                with source:
+                    contents, position = self._open(source, item.footer, block_bytes), 0
+                    new.begin(contents)
+                    for block in contents.blocks():
+                        new.write(block, part=int(position // part_bytes) if group.is_split else 0)
+                        rows[-1] += block[1]
+                        position = min(position_in(source, item.file.size), item.file.size - 1)
+                if contents.kind != item.footer.kind:
+                    raise Unmergeable("it has changed since it was first read")
+            except (Unmergeable, *_ERRORS) as error:
+                if not (reason := _fault_of_file(error)):
+                    raise
+                culprits.append(Note(location, reason))
+        return tuple(rows), tuple(culprits)
+
+
+class _NewFiles:
+    """Each opens and closes as the first old file does."""
+
+    _first: Contents
+    _write: Write
+
+    def __init__(self, create: Callable[[str], AbstractContextManager[Write]], scratch: Scratch) -> None:
+        self._create, self._scratch = create, scratch
+        self._open_file, self._part = ExitStack(), 0
+        self.digests: dict[str, _Digest] = {}
+
+    def __enter__(self) -> _NewFiles:
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        with self._open_file:
+            if self.digests and not error:
+                self._write(self._first.closing)
+
+    def begin(self, contents: Contents) -> None:
+        if not self.digests:
+            self._first = contents
+            self._next_file()
+
+    def write(self, block: Block, part: int) -> None:
+        # At the start of a file, a reader would drop the mark.
+        if part > self._part and self._digest.rows and block[1] and not block[0].startswith(BOM_UTF8):
+            self._part = part
+            self._next_file()
+        self._write(block[0] + self._first.after_block)
+        self._digest.add(block)
+
+    def has_frame_of(self, contents: Contents) -> bool:
+        return (contents.opening, contents.closing) == (self._first.opening, self._first.closing)
+
+    def _next_file(self) -> None:
+        self._open_file.close()
+        self._write = self._open_file.enter_context(self._create(location := self._scratch.new_location()))
+        self.digests[location] = self._digest = _Digest()
+        self._write(self._first.opening)
+
+
+def position_in(source: Any, size: int) -> int:
+    """pyarrow's decompressor closes its file when it is done."""
+    return size if source.closed else int(source.tell())
 
 
 def kind_of(*parts: object) -> str:

@@ -13,11 +13,12 @@ from airflow_provider_layout.model.compaction import CompactRequest
 from airflow_provider_layout.model.errors import InvalidArgument
 from airflow_provider_layout.model.reports import Note
 from airflow_provider_layout.model.rewriting import FileGroup, Fit, Footer, Input, Listing
-from airflow_provider_layout.model.table import ARCHIVES, ENCODED, Entry, Partition, Table
+from airflow_provider_layout.model.table import ARCHIVES, ENCODED, Entry, File, Partition, Table
 from airflow_provider_layout.planning import files, splitting
 from airflow_provider_layout.planning.codecs import codec_for
 from airflow_provider_layout.planning.formats import COMPACTABLE, obstacle_to_compaction
 from airflow_provider_layout.planning.merging import is_small, worth_merging, worth_ordering
+from airflow_provider_layout.planning.unsplittable import is_compressed_text, request_for
 from airflow_provider_layout.planning.zorder import unranked
 
 T = TypeVar("T")
@@ -54,7 +55,7 @@ def rounds(needs: Sequence[Need]) -> list[list[Need]]:
 def candidates(table: Table, listing: Listing, request: CompactRequest) -> tuple[list[Entry], list[Note]]:
     """The files whose footers are worth reading, and the entries that are left alone, with the reason."""
     by_bucket: dict[int | None, list[Entry]] = defaultdict(list)
-    left_alone = []
+    file_format, left_alone = listing.partition.format or table.format, []
     for entry in listing.entries:
         if files.is_hidden(entry.name) or files.is_fence(entry.name):
             continue
@@ -62,13 +63,23 @@ def candidates(table: Table, listing: Listing, request: CompactRequest) -> tuple
             left_alone.append(Note(f"{listing.partition.location}/{entry.name}", reason))
         else:
             by_bucket[_bucket(table, entry)].append(entry)
-    can_split = (listing.partition.format or table.format) in (None, *splitting.SPLITTABLE)
+    can_split = file_format in (None, *COMPACTABLE)
     wanted = []
     for entries in by_bucket.values():
         found = [entry.file for entry in entries]
-        names = worth_ordering(found, request.order, request) if request.order else worth_merging(found, request)
+        names = (
+            worth_ordering(found, request.order, request) if request.order else _to_merge(found, file_format, request)
+        )
         wanted += [e for e in entries if e.name in names or (can_split and splitting.is_too_large(e.file, request))]
     return wanted, left_alone
+
+
+def _to_merge(found: Sequence[File], file_format: str | None, request: CompactRequest) -> set[str]:
+    if not (compressed := [file for file in found if is_compressed_text(file_format, file.name)]):
+        return worth_merging(found, request)
+    sized = request_for(request, is_compressed=True)
+    full = {file.name for file in compressed if not is_small(file, sized)}
+    return worth_merging([file for file in found if file.name not in full], request) | worth_merging(compressed, sized)
 
 
 def oddity(entry: Entry) -> str | None:
@@ -100,7 +111,9 @@ def group_files(
             sort_by=table.buckets.sort_by if table.buckets else (),
             compression=codec_for(table.name, file_format, request.compression),
         )
-        fit, order = Fit(request.target_file_size, request.size_limit, kind=kind), request.order
+        is_compressed = is_compressed_text(file_format, inputs[0].file.name)
+        sized = request_for(request, is_compressed=is_compressed, dialect=inputs[0].footer.dialect)
+        fit, order = Fit(sized.target_file_size, sized.size_limit, kind=kind), request.order
         # Files from before a column was added hold null in it. If that goes for all, they have no order to be put in.
         if order and lacking(order.columns, inputs[0].footer) != order.columns:
             like = dataclasses.replace(
@@ -116,10 +129,9 @@ def group_files(
                 groups.append(_fitted(dataclasses.replace(like, inputs=chosen, ranges=max(ranges, 1)), fit))
             inputs = [item for item in inputs if item.file.name not in names]
         else:
-            groups += [_fitted(dataclasses.replace(like, inputs=tuple(bin_)), fit) for bin_ in _bins(inputs, request)]
-        if file_format in splitting.SPLITTABLE:
-            large = (item for item in inputs if splitting.is_too_large(item.file, request))
-            groups += [splitting.split(like, i, fit) for i in large if not splitting.why_not_split(i, fit.limit)]
+            groups += [_fitted(dataclasses.replace(like, inputs=tuple(bin_)), fit) for bin_ in _bins(inputs, sized)]
+        large = (item for item in inputs if splitting.is_too_large(item.file, request))
+        groups += [splitting.split(like, i, fit) for i in large if not splitting.why_not_split(i, fit.limit)]
     return groups
 
 

@@ -97,10 +97,10 @@ def _quoting(options: Mapping[str, str]) -> Quoting:
 
 
 def _terminator(options: Mapping[str, str]) -> str | None:
-    value = options.get("linesep")
-    if value is None or value == "\r\n" or (len(value) == 1 and value.isascii()):
+    """With one of two characters, even CRLF, what Spark makes of a line of CSV can depend on the line before."""
+    if (value := options.get("linesep")) is None or (len(value) == 1 and value.isascii()):
         return value
-    raise _Unsupported(f"its lineSep, {value!r}, is neither CRLF nor one ASCII character")
+    raise _Unsupported(f"its lineSep, {value!r}, is not one ASCII character")
 
 
 def _character(options: Mapping[str, str], name: str, default: str) -> str:

@@ -84,6 +84,12 @@ def ending(name: str) -> str:
     return inner_extension(name) + codec_extension(name)
 
 
+def with_codec(name: str, codec: str) -> str:
+    """A text file's name, as it must be for this codec."""
+    suffix = next((suffix for suffix, known in TEXT_CODECS.items() if known == codec), "")
+    return name.removesuffix(codec_extension(name)) + suffix
+
+
 def format_by_magic(head: bytes) -> str | None:
     """For a file whose name does not say, from its first four bytes."""
     return {b"PAR1": "parquet", b"Obj\x01": "avro"}.get(head) or ("orc" if head.startswith(b"ORC") else None)

@@ -33,6 +33,7 @@ _BY_EXTENSION = {
     **dict.fromkeys((".txt", ".log"), "text"),
     ".avro": "avro",
 }
+_SPARKS_OWN = re.compile(r"json|csv|text|com\.databricks\.spark\.csv|org\.apache\.spark\.sql\..*")
 _SERDES = {"parquet": "parquet", "orc": "orc", "avro": "avro", "json": "json", "csv": "csv", "lazysimple": "text"}
 
 
@@ -40,7 +41,10 @@ def format_of(provider: str, serde: str | None) -> str:
     """`parquet`, `orc`, `csv` and so on, from a data source's name or class, or from a Hive SerDe's class."""
     name = (serde or "unknown" if provider.lower() == "hive" else provider).lower()
     words = name.split(".")
-    return next((known for word, known in _SERDES.items() if word in words or word in words[-1]), name)
+    found = next((known for word, known in _SERDES.items() if word in words or word in words[-1]), name)
+    # Another project's source, such as geojson, may read a file as a whole.
+    is_foreign = found in TEXT_FORMATS and provider.lower() != "hive" and not _SPARKS_OWN.fullmatch(name)
+    return name if is_foreign else found
 
 
 def obstacle_to_compaction(table: Table) -> str | None:

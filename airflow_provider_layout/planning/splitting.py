@@ -11,6 +11,7 @@ from airflow_provider_layout.model.table import File
 from airflow_provider_layout.planning import files
 
 SPLITTABLE = ("parquet", "orc")
+"""By rows, so that the parts must be measured. Text and Avro are cut by bytes."""
 
 
 def is_too_large(file: File, request: CompactRequest) -> bool:
@@ -23,6 +24,8 @@ def is_too_large(file: File, request: CompactRequest) -> bool:
 def why_not_split(item: Input, limit: int) -> str | None:
     if item.footer.rows < 2:
         return "it is above max_file_size, and has no two rows to split between"
+    if item.footer.dialect and item.footer.dialect.footer_lines:
+        return "it is above max_file_size, but its footer is about all of its rows"
     if item.footer.data_bytes < min(limit, item.file.size) / 2:
         return "it is above max_file_size, but is mostly a footer, which each part would have too"
     return None
@@ -41,5 +44,5 @@ def split(like: FileGroup, item: Input, fit: Fit) -> FileGroup:
         ranges=min(math.ceil(item.file.size / fit.target), item.footer.rows),
         is_split=True,
         tag=tag(like, fit),
-        fit=dataclasses.replace(fit, merges=True),
+        fit=dataclasses.replace(fit, merges=True) if like.format in SPLITTABLE else None,
     )

@@ -27,6 +27,7 @@ from dev.benchmarks.doors import DOORS
 GROUPS = {
     "speed": list(works.WORKS),
     "main": [work.name for work in works.MAIN],
+    "landing": [work.name for work in works.LANDING],
     "stores": [work.name for work in works.ON_STORES],
     "shapes": [work.name for work in works.OTHER_SHAPES],
     "growth": suite.GROWTH,

@@ -50,7 +50,8 @@ class Inputs:
     def define(self, location):
         """The name of a new table over files that are there. A used one would have its statistics set already."""
         shape, name = self.shape, f"{self.shape.name}_{next(_numbers)}"
-        layout = f"({self.columns}, p INT) USING {shape.format} PARTITIONED BY (p)"
+        options = "".join(f"OPTIONS ({key} '{value}') " for key, value in shape.options.items())
+        layout = f"({self.columns}, p INT) USING {shape.format} {options}PARTITIONED BY (p)"
         if shape.buckets:
             buckets = f"CLUSTERED BY ({BUCKET_KEY}) SORTED BY ({BUCKET_KEY}) INTO {shape.buckets} BUCKETS"
             layout = f"({self.columns}) USING {shape.format} {buckets}"
@@ -60,10 +61,11 @@ class Inputs:
         return name
 
     def read(self, *locations):
-        return self.spark.read.schema(self.columns).format(self.shape.format).load([str(each) for each in locations])
+        reader = self.spark.read.schema(self.columns).format(self.shape.format).options(**self.shape.options)
+        return reader.load([str(each) for each in locations])
 
     def writer(self, rows):
-        return rows.write.format(self.shape.format).option("compression", self.shape.codec)
+        return rows.write.format(self.shape.format).options(compression=self.shape.codec, **self.shape.options)
 
     def write_buckets(self, rows, buckets, location):
         writers.save_bucketed(self.spark, self.writer(rows), buckets, location)
@@ -107,7 +109,10 @@ class Inputs:
             os.utime(file, (time.time() - _AGE_SECONDS,) * 2)
         for other in others:
             shutil.copytree(first, other)
-        rows = self.spark.read.format(self.shape.format).load(str(first))
+        reader = self.spark.read.format(self.shape.format).options(**self.shape.options)
+        if self.shape.format in ("json", "csv"):  # Their files do not say what their types are.
+            reader = reader.schema(self.shape.rows(self.spark, 1, 1).schema)
+        rows = reader.load(str(first))
         [(*digest, _)] = _digests(rows, "false")
         return {"columns": rows.schema.toDDL(), "digest": digest}
 

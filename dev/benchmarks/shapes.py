@@ -24,6 +24,11 @@ class Shape:
     writer: str = "Spark"
     buckets: int | None = None
 
+    @property
+    def options(self):
+        """For its readers and writers."""
+        return {"header": "true"} if self.format == "csv" else {}
+
     def scaled(self, factor):
         """With that share of its partitions or of the files in each, whichever it has more of."""
         if factor == 1:
@@ -93,6 +98,9 @@ SHAPES = {
         Shape("tiny_partitions", 2000, 4, 100),
         Shape("thousand", 1, 1000, 1000),
         Shape("large", 1, 40, 100_000),
+        Shape("json", 8, 500, 250, format="json", codec="none"),
+        Shape("csv", 8, 500, 500, format="csv", codec="none"),
+        Shape("json_gzip", 8, 500, 250, format="json", codec="gzip"),
         # These two have their writers' default codecs.
         Shape("trino", 4, 30, 10_000, codec="gzip", writer="Trino"),
         Shape("orc", 8, 500, 1000, format="orc", codec="zstd"),

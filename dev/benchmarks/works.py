@@ -29,6 +29,11 @@ MAIN = (
     Work("rebucket-32", "Rebucket 16 to 32", "bucketed", 3, 5, (SPARK,), num_buckets=32),
     Work("rebucket-25", "Rebucket 16 to 25", "bucketed", 1.5, 3, (SPARK,), num_buckets=25),
 )
+LANDING = (
+    Work("json", "4,000 JSON files of 250 rows", "json", 5, 8, (SPARK,)),
+    Work("csv", "4,000 CSV files with a header", "csv", 5, 8, (SPARK,)),
+    Work("json-gzip", "4,000 JSON files in gzip", "json_gzip", peers=(SPARK,)),
+)
 ON_STORES = (
     Work("disk", "1,000 files on local disk", "thousand", fenced_seconds=0.5),
     Work("s3", "1,000 files on slowed S3", "thousand", 2, 4, (SPARK,), "s3", fenced_seconds=2),
@@ -47,4 +52,4 @@ OTHER_SHAPES = (
     Work("huge-partition", "One huge partition", "huge_partition"),
     Work("tiny-partitions", "2,000 tiny partitions", "tiny_partitions"),
 )
-WORKS = {work.name: work for work in (*MAIN, *ON_STORES, *OTHER_SHAPES)}
+WORKS = {work.name: work for work in (*MAIN, *LANDING, *ON_STORES, *OTHER_SHAPES)}

@@ -26,7 +26,7 @@ def _rows(site, shape, tasks):
 
 def _by_spark(site, shape, directory):
     tasks = shape.files // shape.buckets if shape.buckets else 1 if shape.files % CORES else CORES
-    writer = _rows(site, shape, tasks).write.format(shape.format).option("compression", shape.codec)
+    writer = _rows(site, shape, tasks).write.format(shape.format).options(compression=shape.codec, **shape.options)
     if shape.buckets:
         save_bucketed(site.spark, writer, shape.buckets, directory)
     else:

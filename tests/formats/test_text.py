@@ -7,11 +7,16 @@ from codecs import BOM_UTF8 as BOM
 import pytest
 
 from airflow_provider_layout import Layout
-from airflow_provider_layout.formats.text import adapter, codecs
+from airflow_provider_layout.formats import merging
+from airflow_provider_layout.formats.text import codecs
+from airflow_provider_layout.model.compaction import CompactRequest
 from airflow_provider_layout.model.dialect import Dialect
 from airflow_provider_layout.model.errors import InvalidArgument, LayoutError, Refused
-from airflow_provider_layout.model.table import Partition, Table
+from airflow_provider_layout.model.rewriting import Footer, Listing
+from airflow_provider_layout.model.table import Entry, File, Partition, Table
+from airflow_provider_layout.planning.compaction import candidates, group_files
 from airflow_provider_layout.planning.dialects import dialect_of, text_settings
+from airflow_provider_layout.planning.formats import format_of
 from airflow_provider_layout.runners.local.pool import Pool
 from tests.formats.text_files import COMPRESS, avro, contents, write
 from tests.support import at, fences, kill, lapsed_leases, snapshot
@@ -60,18 +65,25 @@ def test_records_are_joined_under_one_header(layout, root, options, files, merge
     [
         (HEADER, "x.csv", "h\n9\n".encode("utf-16"), "UTF-16"),
         (HEADER, "x.csv", "header,b\n9\n".encode("utf-16-le"), "UTF-16"),
-        (HEADER, "x.csv", gzip.compress(b"h\n9\n"), "compressed without"),
+        (HEADER, "x.csv", gzip.compress(b"h\n9\n", mtime=0), "compressed without"),
         (HEADER, "x.csv", b"other\n9\n", "differs in its header"),
         (HEADER, "x.csv", b'"h\ni"\n9\n', "goes on in the next line"),
         (HEADER, "x.csv", b"\n\n", "ends before its header"),
         (HEADER, "x.csv", b"h\n" + BOM + b"9\n", "byte-order mark"),
-        (HEADER, "x.csv.gz", gzip.compress(b"h\n9\n" * 99)[:-9], "cannot decode"),
+        (HEADER, "x.csv.gz", gzip.compress(b"h\n9\n" * 99, mtime=0)[:-9], "cannot decode"),
+        (HEADER, "x.csv.bz2", COMPRESS[".bz2"](b"h\n9\n")[:-5], "cannot decode"),
+        (HEADER, "x.csv.zst", COMPRESS[".zst"](b"h\n9\n")[:-1], "cannot decode"),
+        (HEADER, "x.csv.zst", b"h\n9\n8\n7\n6\n", "cannot decode"),
+        (HEADER, "x.csv.deflate", b"h\n9\n", "cannot decode"),
+        (HEADER, "x.csv.snappy.gz", gzip.compress(b"h\n9\n", mtime=0), "two codecs"),
         (HEADER, "x.csv.gz", b"h\n9\n", "its bytes do not"),
         (HEADER, "x.csv.snappy", b"h\n9\n8\n", "not Snappy"),
         (HEADER, "x.csv.lzo", b"h\n9\n", "ends in .lzo"),
         (HEADER, "x.csv.tmp", b"h\n9\n", "still being written"),
         (HEADER, "README.csv", b"h\n9\n", "no data file"),
         (QUOTED, "x.csv", b'h\n"9\n', "not closed"),
+        (QUOTED, "x.csv", b"h\r9\r", "lone CR"),
+        (QUOTED, "x.csv", b"h\n9\n ", "last line is blank"),
         (QUOTED, "x.csv", b'h\n"9"x,"\n"\n', "not closed"),
         ({"format": "json"}, "x.csv", b'{\n  "a": 1\n}\n', "multi-line JSON"),
         ({"format": "json"}, "x.csv", b'{"a": {"b": 1}\n, "c": {}}\n', "multi-line JSON"),
@@ -134,7 +146,7 @@ def test_each_codec_keeps_its_own_files_and_gzip_becomes_one_stream(layout, root
 def test_lines_survive_wherever_a_chunk_ends(layout, root, monkeypatch, seed):
     rng = random.Random(seed)
     monkeypatch.setattr(Pool, "size", 1)
-    monkeypatch.setattr(adapter, "BLOCK_BYTES", rng.randint(4, 9))
+    monkeypatch.setattr(merging, "BLOCK_BYTES", rng.randint(4, 9))
     files = [b"a\r\n" + bytes(rng.choices(b"ab\r\n", k=rng.randrange(60))) for _ in range(9)]
     report = layout.compact(str(write(root, files, ".txt")), read_options={"format": "text"})
     [merged], lines = contents(root), [line for data in files for line in data.splitlines()]
@@ -203,3 +215,61 @@ def test_hives_dialect_is_what_table_and_partition_agree_on(properties, of_parti
     settings = text_settings(properties["inputformat"], of_partition)
     found = dialect_of(table, Partition(spec={}, location="file:/t", text_settings=settings), "text")
     assert found == expected if isinstance(expected, Dialect) else expected in found
+
+
+@pytest.mark.parametrize("ending", [".csv", ".csv.gz"])
+def test_a_large_file_is_split_between_records_once(layout, root, ending):
+    rng = random.Random(0)
+    rows = b"".join(b'%d,"%x\n"\n' % (number, rng.getrandbits(256)) for number in range(20_000))
+    pack, unpack = (gzip.compress, gzip.decompress) if ending.endswith(".gz") else (bytes, bytes)
+    write(root, [pack(BOM + b"a,b\n" + rows)], ending)
+    arguments = {"read_options": QUOTED, "target_file_size": "256KB"}
+
+    assert layout.compact(str(root), **arguments).rows_rewritten == 20_000
+
+    parts = [path.read_bytes() for path in sorted(root.glob(f"*{ending}"))]
+    assert max(map(len, parts)) < 1.4 * 2**18
+    assert b"".join(unpack(part)[len(BOM + b"a,b\n") :] for part in parts) == rows
+    assert {unpack(part)[:7] for part in parts} == {BOM + b"a,b\n"}
+    assert layout.compact(str(root), **arguments).change_id is None
+
+
+def test_a_large_avro_file_is_split_between_blocks(layout, root):
+    write(root, [avro(*[range(10**6, 10**6 + 5000)] * 40)], ".avro")
+    report = layout.compact(str(root), target_file_size="200KB")
+    assert (report.rows_rewritten, report.files_after) == (200_000, 3)
+
+
+@pytest.mark.parametrize(
+    ("old", "compression", "new"),
+    [(".json", "gzip", ".json.gz"), (".json.bz2", "none", ".json"), ("", "zlib", ".gz"), (".json", "zstd", ".json")],
+)
+def test_compression_shows_in_the_name_or_is_kept_with_a_warning(layout, root, old, compression, new):
+    write(root, [COMPRESS[".bz2" if "bz2" in old else ""](b"{}\n{}\n")] * 2, old)
+    report = layout.compact(str(root), compression=compression, read_options={"format": "json"})
+    [path], unpack = root.iterdir(), gzip.decompress if new.endswith(".gz") else bytes
+    assert (path.name.partition(".c000")[2], unpack(path.read_bytes())) == (new, b"{}\n" * 4)
+    assert bool(report.warnings) == (compression == "zstd")
+
+
+@pytest.mark.parametrize(
+    ("ending", "dialect", "most_mb"),
+    [(".gz", Dialect(), 64), ("", Dialect(header_lines=1), 256), ("", Dialect(), 1024)],
+)
+def test_a_file_that_one_task_reads_whole_has_a_lower_target(ending, dialect, most_mb):
+    table, request = (
+        Table(name="t", location="file:/t", format="text"),
+        CompactRequest(table="t", target_file_size=2**30),
+    )
+    entries = tuple(Entry(File(f"f{n}{ending}", 2**23, n)) for n in range(128))
+    listing, footer = (
+        Listing(Partition(spec={}, location="file:/t"), entries),
+        Footer(kind="", rows=9, data_bytes=2**23, dialect=dialect),
+    )
+    footers = {entry.name: footer for entry in candidates(table, listing, request)[0]}
+    assert {group.size >> 20 for group in group_files(table, listing, footers, request)} == {most_mb}
+
+
+def test_only_sparks_own_sources_count_as_text():
+    providers = ("CSV", "com.databricks.spark.csv", "org.apache.spark.sql.json", "geojson", "com.example.csv")
+    assert [format_of(name, None) for name in providers] == ["csv", "csv", "json", "geojson", "com.example.csv"]

@@ -14,7 +14,7 @@ from airflow_provider_layout.model.rewriting import Footer
 
 class MergedAvro(MergingFormat):
     def _footer(self, source: Any, name: str, size: int) -> Footer:
-        container, rows, read = Container(source, decompresses=False), 0, 0
+        container, rows, read = Container(source, BLOCK_BYTES, decompresses=False), 0, 0
         data_bytes = size - len(container.opening)
         for data, count in container.blocks():
             rows, read = rows + count, read + len(data) + len(container.after_block)
@@ -24,11 +24,11 @@ class MergedAvro(MergingFormat):
         codec = "uncompressed" if container.codec == "null" else container.codec
         return Footer(kind=container.kind, rows=rows, data_bytes=data_bytes, codec=codec)
 
-    def _open(self, source: Any, like: Footer, *, is_new: bool = False) -> Container:
+    def _open(self, source: Any, like: Footer, block_bytes: int, *, is_new: bool = False) -> Container:
         # A damaged block would make the rows of sound files unreadable too.
-        return Container(source, decompresses=not is_new)
+        return Container(source, block_bytes, decompresses=not is_new)
 
     @contextmanager
-    def _create(self, location: str, like: Footer) -> Iterator[Write]:
+    def _create(self, location: str, codec: str) -> Iterator[Write]:
         with open_output(location) as sink:
             yield sink.write

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from airflow_provider_layout.formats.merging import BLOCK_BYTES, Block, Contents, Unmergeable, kind_of
+from airflow_provider_layout.formats.merging import Block, Contents, Unmergeable, kind_of
 from airflow_provider_layout.formats.parquet.thrift import read_varint
 from airflow_provider_layout.model.rewriting import UNDECODABLE
 
@@ -22,9 +22,9 @@ _CUT_OFF = "it is cut off, or still being written"
 class Container(Contents):
     """A block is its count, its length and its data. The file's own sync marker follows each."""
 
-    def __init__(self, source: Any, *, decompresses: bool) -> None:
+    def __init__(self, source: Any, read_bytes: int, *, decompresses: bool) -> None:
         self._source, self._left, self._decompresses = source, source.size(), decompresses
-        self._buffer, self._at = b"", 0
+        self._buffer, self._at, self._read_bytes = b"", 0, read_bytes
         self._taken: list[bytes] = []
         if self._left < len(_MAGIC) or self._take(len(_MAGIC)) != _MAGIC:
             raise Unmergeable("it is not an Avro file")
@@ -83,7 +83,7 @@ class Container(Contents):
 
     def _fill(self, size: int) -> None:
         if (held := len(self._buffer) - self._at) < size:
-            more = self._source.read(min(max(size, BLOCK_BYTES), self._left - held))
+            more = self._source.read(min(max(size, self._read_bytes), self._left - held))
             self._buffer, self._at = self._buffer[self._at :] + more, 0
             if len(self._buffer) < size:
                 raise Unmergeable(_CUT_OFF)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from contextlib import AbstractContextManager
 from typing import Any
 
-from airflow_provider_layout.formats.merging import BLOCK_BYTES, MergingFormat, Unmergeable, Write
+from airflow_provider_layout.formats.merging import BLOCK_BYTES, MergingFormat, Unmergeable, Write, position_in
 from airflow_provider_layout.formats.text.codecs import read_chunks, writing
 from airflow_provider_layout.formats.text.contents import Text
 from airflow_provider_layout.model.dialect import Dialect
@@ -28,18 +29,19 @@ class MergedText(MergingFormat):
         text, rows = Text(read_chunks(source, codec, BLOCK_BYTES), self._dialect), 0
         for _, count in text.blocks():
             rows += count
-            if size > BLOCK_BYTES and not self._dialect.footer_lines and source.tell() < size:
-                rows = rows * size // source.tell()
+            if size > BLOCK_BYTES and not self._dialect.footer_lines and (read := position_in(source, size)) < size:
+                rows = rows * size // read
                 break
         return Footer(kind=text.kind, rows=rows, data_bytes=size, codec=codec, dialect=self._dialect)
 
-    def _open(self, source: Any, like: Footer, *, is_new: bool = False) -> Text:
+    def _open(self, source: Any, like: Footer, block_bytes: int, *, is_new: bool = False) -> Text:
         assert like.dialect
-        assert like.codec
-        return Text(read_chunks(source, like.codec, BLOCK_BYTES), like.dialect)
+        # A part of a split file may begin with any of its lines.
+        dialect = dataclasses.replace(like.dialect, is_json=False) if is_new else like.dialect
+        return Text(read_chunks(source, str(like.codec), block_bytes), dialect)
 
-    def _create(self, location: str, like: Footer) -> AbstractContextManager[Write]:
-        return writing(location, str(like.codec))
+    def _create(self, location: str, codec: str) -> AbstractContextManager[Write]:
+        return writing(location, codec)
 
 
 def _codec_of(name: str) -> str:
@@ -52,4 +54,6 @@ def _codec_of(name: str) -> str:
         return "uncompressed"
     if found[0] not in TEXT_CODECS:
         raise Unmergeable(f"it ends in {found[0]}, and only {', '.join(TEXT_CODECS)} are decompressed")
+    if _OTHER_CODEC.search(name[: found.start()]):
+        raise Unmergeable("its name has two codecs")
     return TEXT_CODECS[found[0]]

@@ -6,8 +6,10 @@ import re
 from abc import ABC, abstractmethod
 from functools import cache
 
+from airflow_provider_layout.formats.merging import Unmergeable
 from airflow_provider_layout.model.dialect import Dialect, Quoting
 
+BLANKS = bytes(range(0x21))  # What Java's `trim` removes.
 _ANY_LINE_END = re.compile(rb"\r\n?|\n")
 
 
@@ -32,7 +34,11 @@ def boundaries_of(dialect: Dialect, head: bytes) -> Boundaries:
     if dialect.terminator:
         return _Terminated(dialect.terminator.encode())
     newline = found[0] if (found := _ANY_LINE_END.search(head)) else b"\n"
-    return _Quoted(dialect.quoting, newline) if dialect.quoting else _Lines(newline)
+    if not dialect.quoting:
+        return _Lines(newline)
+    if found and b"\r" in (newline, head[found.end() : found.end() + 1]):
+        raise Unmergeable("its first line ends with a lone CR, which Spark's multi-line reader may take for data")
+    return _Quoted(dialect.quoting, newline)
 
 
 class _Lines(Boundaries):
@@ -60,11 +66,10 @@ class _Terminated(Boundaries):
         self.newline = newline
 
     def whole(self, data: bytes, *, is_last: bool) -> tuple[int, int]:
-        count = data.count(self.newline)
-        return count and data.rfind(self.newline) + len(self.newline), count
+        return data.rfind(self.newline) + 1, data.count(self.newline)
 
     def next_end(self, data: bytes, start: int) -> int | None:
-        return at + len(self.newline) if (at := data.find(self.newline, start)) >= 0 else None
+        return at + 1 if (at := data.find(self.newline, start)) >= 0 else None
 
 
 class _Quoted(Boundaries):
@@ -82,6 +87,14 @@ class _Quoted(Boundaries):
 
     def next_end(self, data: bytes, start: int) -> int | None:
         return found.end() if (found := self._match(data, start)) else None
+
+    def terminated(self, data: bytes) -> bytes:
+        last = data[data.rfind(b"\n") + 1 :]
+        if last and (b"\0" in last or not last.strip(BLANKS)):
+            raise Unmergeable(
+                "its last line is blank or has a NUL, which Spark's multi-line reader reads otherwise before a line end"
+            )
+        return super().terminated(data)
 
 
 @cache

@@ -9,11 +9,10 @@ from collections.abc import Iterator
 from itertools import chain
 
 from airflow_provider_layout.formats.merging import BLOCK_BYTES, Block, Contents, Unmergeable, kind_of
-from airflow_provider_layout.formats.text.boundaries import boundaries_of
+from airflow_provider_layout.formats.text.boundaries import BLANKS, boundaries_of
 from airflow_provider_layout.model.dialect import Dialect
 
 _LONGEST_RECORD = 32 * 2**20
-_BLANKS = bytes(range(0x21))  # What Java's `trim` removes.
 _NOT_BLANK = re.compile(rb"[^\x00-\x20]")
 _WIDE = re.compile(rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|(?:[^\0]\0){8}|(?:\0[^\0]){8}")
 _BINARY = re.compile(
@@ -73,7 +72,7 @@ class Text(Contents):
             if (end := self._boundaries.next_end(data, start)) is None:
                 raise Unmergeable("it ends before its header does")
             line = data[start:end].removesuffix(self._boundaries.newline)
-            if dialect.quoting and (not line.strip(_BLANKS + b'"') or re.search(rb"[\r\n]", line)):
+            if dialect.quoting and (not line.strip(BLANKS + b'"') or re.search(rb"[\r\n]", line)):
                 raise Unmergeable("its header is blank, or takes more than one line")
             if not (dialect.skips_to_header and self._is_skipped(line)):
                 left -= 1
@@ -83,7 +82,7 @@ class Text(Contents):
         return start, lines
 
     def _is_skipped(self, line: bytes) -> bool:
-        comment, bare = self._dialect.comment.encode(), line.strip(_BLANKS)
+        comment, bare = self._dialect.comment.encode(), line.strip(BLANKS)
         if comment and bare and bare.startswith(comment) != line.startswith(comment):
             raise Unmergeable("it begins with an indented comment, which not every Spark skips")
         return not bare or bool(comment and line.startswith(comment))
@@ -95,7 +94,7 @@ class Text(Contents):
             raise Unmergeable("its line ends are mixed")
         if self._dialect.is_json and (found := _NOT_BLANK.search(records)):
             line = records[found.start() : self._boundaries.next_end(records, found.start())]
-            if not _is_json(line.removesuffix(self._boundaries.newline).rstrip(_BLANKS)):
+            if not _is_json(line.removesuffix(self._boundaries.newline).rstrip(BLANKS)):
                 raise Unmergeable("its first line is no whole JSON object, so it may be multi-line JSON")
 
     def _before_footer(self, blocks: Iterator[Block]) -> Iterator[Block]:

@@ -26,6 +26,7 @@ from airflow_provider_layout.runners.access import arrow_accesses
 from airflow_provider_layout.runners.base import Runner
 from airflow_provider_layout.runners.shuffles import rewrite_in_shares, spark_may_do
 from airflow_provider_layout.runners.spark.executors import Executors
+from airflow_provider_layout.runners.spark.on_driver import OnDriver
 from airflow_provider_layout.runners.spark.placement import Placement, by_file, placements, read_buckets
 from airflow_provider_layout.spark.jvm import Jvm
 from airflow_provider_layout.stores.base import Store
@@ -50,6 +51,7 @@ class SparkRunner(Runner):
         self._in_jvm = {name: adapter(spark, store) for name, adapter in SPARK_FORMATS.items()}
         self._accesses = partial(arrow_accesses, store, work_dir)
         self._executors = Executors(spark.sparkContext, self._accesses)
+        self._on_driver = OnDriver(self._jvm, store)
 
     @property
     def parallelism(self) -> int:
@@ -64,7 +66,7 @@ class SparkRunner(Runner):
             files,
             file_format,
             by_arrow=lambda: self._executors.footers(files, file_format, sort_by, dialect),
-            by_spark=lambda: self._in_jvm[file_format].footers(files, sort_by),
+            by_spark=partial(self._footers_by_spark, files, file_format, sort_by, dialect),
         )
 
     def peek(
@@ -77,7 +79,11 @@ class SparkRunner(Runner):
             files,
             file_format,
             by_arrow=lambda: open_arrow_format(file_format, self._accesses(locations), dialect).footers(files, ()),
-            by_spark=lambda: self._in_jvm[file_format].peek(files),
+            by_spark=lambda: (
+                self._footers_by_spark(files, file_format, (), dialect)
+                if file_format in COPIED
+                else self._in_jvm[file_format].peek(files)
+            ),
         )
 
     def row_groups(self, location: str, file_format: str) -> int | None:
@@ -86,7 +92,7 @@ class SparkRunner(Runner):
     def rewrite(self, groups: Sequence[FileGroup], scratch: str) -> list[RewriteResult]:
         def rewrite(alike: Sequence[FileGroup]) -> list[RewriteResult]:
             if alike[0].format in COPIED:
-                return self._executors.rewrite(alike, scratch)
+                return (self._on_driver if alike[0].needs_spark else self._executors).rewrite(alike, scratch)
             in_jvm = self._in_jvm[alike[0].format]
             if alike[0].needs_spark:
                 return in_jvm.rewrite(alike, scratch)
@@ -122,23 +128,27 @@ class SparkRunner(Runner):
         self, files: Sequence[tuple[str, int]], file_format: str, by_arrow: _ReadFooters, by_spark: _ReadFooters
     ) -> list[Footer | str]:
         """By pyarrow if possible, since only it can tell whether it would reproduce a file."""
-        if file_format in COPIED:
-            try:
-                return among_neighbours(file_format, files, by_arrow())
-            except ArrowUnavailable as reason:
-                return [f"{file_format} files are merged through pyarrow, but {reason}"] * len(files)
         try:
-            found = by_arrow() if file_format in ARROW_FORMATS else by_spark()
+            found = by_arrow() if file_format in (*ARROW_FORMATS, *COPIED) else by_spark()
         except (ArrowUnavailable, NeedsSpark) as reason:
             found = [
                 dataclasses.replace(footer, needs_spark=str(reason)) if isinstance(footer, Footer) else footer
                 for footer in by_spark()
             ]
+        if file_format in COPIED:
+            return among_neighbours(file_format, files, found)
         obstacle = self._in_jvm[file_format].obstacle
         return [
             (obstacle(footer) or footer) if isinstance(footer, Footer) and footer.needs_spark else footer
             for footer in among_neighbours(file_format, files, found)
         ]
+
+    def _footers_by_spark(
+        self, files: Sequence[tuple[str, int]], file_format: str, sort_by: Sequence[str], dialect: Dialect | None
+    ) -> list[Footer | str]:
+        if file_format in COPIED:
+            return self._on_driver.footers(files, file_format, sort_by, dialect)
+        return self._in_jvm[file_format].footers(files, sort_by)
 
     def _placements_by_arrow(
         self, table: Table, spec: BucketSpec, locations: Sequence[str]

@@ -24,6 +24,7 @@ from airflow_provider_layout.model.table import Entry, Table
 from airflow_provider_layout.planning import compaction as planner
 from airflow_provider_layout.planning import files
 from airflow_provider_layout.planning.account import Account, CompactionPlan, Merge
+from airflow_provider_layout.planning.codecs import codec_warnings
 from airflow_provider_layout.planning.compaction import Need
 from airflow_provider_layout.planning.formats import COPIED, obstacle_to_compaction
 from airflow_provider_layout.planning.swaps import replacing
@@ -90,6 +91,7 @@ def observe(transaction: PlainTransaction, request: CompactRequest) -> Backlog:
         _require_sortable(target.table, request)
         if needs and request.order:
             _require_cluster_columns(target, request, request.order)
+    transaction.warnings += codec_warnings(target.table.format, request.compression) if needs else []
     return Backlog(needs, Account.total(accounts))
 
 

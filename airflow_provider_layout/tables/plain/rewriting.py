@@ -14,7 +14,7 @@ from airflow_provider_layout.commit.preconditions import foreign_fence
 from airflow_provider_layout.commit.target import Target
 from airflow_provider_layout.commit.writers import Writers
 from airflow_provider_layout.model.compaction import TARGET_FILE_SIZE
-from airflow_provider_layout.model.dialect import Dialect
+from airflow_provider_layout.model.dialect import TEXT_FORMATS, Dialect
 from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.plan import Notes
 from airflow_provider_layout.model.reports import Note, format_size, plural
@@ -176,9 +176,10 @@ def name_outputs(
     names: list[list[str]] = []
     for group, result in rewritten:
         newest, codec, tag = group.newest, group.codec, group.tag
+        model = files.with_codec(newest.name, codec) if group.format in TEXT_FORMATS else newest.name
         names.append([])
         for output in result.outputs:
-            name = files.output_name(f"{destination.stem}-{next(numbers)}{tag}", output.bucket, codec, newest.name)
+            name = files.output_name(f"{destination.stem}-{next(numbers)}{tag}", output.bucket, codec, model)
             # With the newest input's time, `min_age` and incremental readers do not take old rows for new.
             like = f"{group.partition.location}/{newest.name}"
             mtime_ns = newest.mtime_ns if destination.keeps_times else time.time_ns()
