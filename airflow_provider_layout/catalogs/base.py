@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from airflow_provider_layout.model.errors import Refused
 from airflow_provider_layout.model.names import Spec, is_path, quote, split_name
 from airflow_provider_layout.model.registration import Registration
-from airflow_provider_layout.model.table import Partition, Table
+from airflow_provider_layout.model.table import BucketSpec, Partition, Table
 
 Parameters = dict[str, str]
 
@@ -45,6 +45,14 @@ class Catalog(ABC):
     @abstractmethod
     def edit_parameters(self, table: Table, edit: Callable[[Parameters], Parameters]) -> None:
         """`edit` may be slow, and is asked again if the table changes meanwhile."""
+
+    @abstractmethod
+    def set_hive_buckets(self, table: Table, spec: BucketSpec | None, edit: Callable[[Parameters], Parameters]) -> None:
+        """In the table's own record, in one step with `edit_parameters`. `edit` must change some parameter."""
+
+    @abstractmethod
+    def set_partition_buckets(self, table: Table, specs: Sequence[Spec], spec: BucketSpec | None) -> None:
+        """Hive's, in the records of those partitions that exist."""
 
     @abstractmethod
     def specs(self, table: Table) -> list[Spec]:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 from airflow_provider_layout.catalogs.base import Parameters
+from airflow_provider_layout.catalogs.raw import Raw
 from airflow_provider_layout.catalogs.records import Record, StoredSpec
 
 
@@ -42,8 +43,10 @@ class MetastoreClient(ABC):
         """As the metastore holds them, Spark's own among them."""
 
     @abstractmethod
-    def edit_table_parameters(self, database: str, name: str, edit: Callable[[Parameters], Parameters]) -> None:
-        """Change parameters alone. `edit` is called again if the table changes while it runs."""
+    def edit_table_parameters(
+        self, database: str, name: str, edit: Callable[[Parameters], Parameters], buckets: Raw | None = None
+    ) -> None:
+        """Change parameters alone, or with `raw.bucket_fields`. `edit` is asked again if the table changes."""
 
     @abstractmethod
     def partition_names(self, database: str, name: str) -> list[str]: ...
@@ -64,8 +67,8 @@ class MetastoreClient(ABC):
     ) -> None:
         """`edit` gets each fresh record and must be quick. It returns the fields to set, if any.
 
-        They are `parameters`, `createTime`, and `storage` with its `details`. The storage is
-        set only on a partition that has none of its own.
+        They are `parameters`, `createTime`, `buckets` as `raw.bucket_fields`, and `storage` with its `details`. The
+        storage is set only on a partition that has none of its own.
         """
 
     @abstractmethod

@@ -8,12 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from airflow_provider_layout.catalogs.base import Catalog, Parameters, full_name
 from airflow_provider_layout.catalogs.client import MetastoreClient
 from airflow_provider_layout.catalogs.definition import TABLE_TYPES, Definition
-from airflow_provider_layout.catalogs.raw import with_changes
+from airflow_provider_layout.catalogs.raw import bucket_fields, with_changes
 from airflow_provider_layout.catalogs.records import (
     Record,
     from_registration,
     location_of,
     stored_spec,
+    to_bucket_spec,
     to_partition,
     to_registration,
     uri,
@@ -76,8 +77,8 @@ class HiveCatalog(Catalog):
             input_format=storage["inputFormat"],
             columns=record["columns"],
             partition_by=tuple(record["partitionColumnNames"]),
-            spark_buckets=_bucket_spec(record["bucketSpec"]),
-            hive_buckets=_bucket_spec(record["hiveBuckets"]),
+            spark_buckets=to_bucket_spec(record["bucketSpec"]),
+            hive_buckets=to_bucket_spec(record["hiveBuckets"]),
             tracks_partitions=record["tracksPartitions"],
             properties=record["properties"],
             options=storage["properties"],
@@ -88,6 +89,13 @@ class HiveCatalog(Catalog):
 
     def edit_parameters(self, table: Table, edit: Callable[[Parameters], Parameters]) -> None:
         self._metastore.edit_table_parameters(*_parts(table), edit)
+
+    def set_hive_buckets(self, table: Table, spec: BucketSpec | None, edit: Callable[[Parameters], Parameters]) -> None:
+        self._metastore.edit_table_parameters(*_parts(table), edit, bucket_fields(spec))
+
+    def set_partition_buckets(self, table: Table, specs: Sequence[Spec], spec: BucketSpec | None) -> None:
+        records = [{"spec": stored_spec(found)} for found in specs]
+        self._alter(table, records, lambda now, _: {"parameters": now["parameters"], "buckets": bucket_fields(spec)})
 
     def specs(self, table: Table) -> list[Spec]:
         columns = [column.name for column in table.partition_columns]
@@ -177,9 +185,3 @@ def _parts(table: Table) -> tuple[str, str]:
 
 def _key(spec: Mapping[str, str]) -> frozenset[tuple[str, str]]:
     return frozenset(spec.items())
-
-
-def _bucket_spec(found: Record | None) -> BucketSpec | None:
-    if found is None:
-        return None
-    return BucketSpec(found["numBuckets"], tuple(found["bucketColumnNames"]), tuple(found["sortColumnNames"]))

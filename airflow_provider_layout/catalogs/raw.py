@@ -15,6 +15,7 @@ from airflow_provider_layout.catalogs.base import Parameters
 from airflow_provider_layout.catalogs.records import Record, uri
 from airflow_provider_layout.model.names import partition_name
 from airflow_provider_layout.model.registration import SkewedLocation, SortColumn, StorageDetails, StoredColumn
+from airflow_provider_layout.model.table import BucketSpec
 
 Raw = dict[Any, Any]
 """A field that is not set is None. Under other keys a service keeps what only it understands."""
@@ -28,12 +29,26 @@ KEEP_STATISTICS = {"DO_NOT_UPDATE_STATS": "true"}
 
 
 def hive_buckets(storage: Raw) -> Record | None:
-    """With the keys of Spark's bucket spec."""
+    """With the keys of Spark's bucket spec, and `descending`."""
     if not (count := _bucket_count(storage)):
         return None
     order = storage["sortCols"] or []
-    ascending = [column["col"] for column in order] if all(column["order"] == 1 for column in order) else []
-    return {"numBuckets": count, "bucketColumnNames": storage["bucketCols"], "sortColumnNames": ascending}
+    return {
+        "numBuckets": count,
+        "bucketColumnNames": storage["bucketCols"],
+        "sortColumnNames": [column["col"] for column in order],
+        "descending": [column["col"] for column in order if column["order"] != 1],
+    }
+
+
+def bucket_fields(spec: BucketSpec | None) -> Raw:
+    """Those of a storage descriptor. With no spec they are as Hive's `NOT CLUSTERED` leaves them."""
+    spec = spec or BucketSpec(-1, ())
+    return {
+        "numBuckets": spec.num_buckets,
+        "bucketCols": [name.lower() for name in spec.bucket_by],
+        "sortCols": [{"col": name.lower(), "order": int(name not in spec.descending)} for name in spec.sort_by],
+    }
 
 
 def partition_record(partition: Raw, columns: Sequence[str], table_location: Callable[[], str]) -> Record:
@@ -53,7 +68,7 @@ def partition_record(partition: Raw, columns: Sequence[str], table_location: Cal
         "parameters": partition["parameters"] or {},
         "createTime": partition["createTime"] * 1000,
         "lastAccessTime": partition["lastAccessTime"] * 1000,
-        "buckets": _bucket_count(storage),
+        "buckets": hive_buckets(storage),
     }
 
 

@@ -5,20 +5,22 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, unquote
 
+from airflow_provider_layout.catalogs.definition import as_spelled, hive_hashing
 from airflow_provider_layout.model.dialect import TEXT_FORMATS
 from airflow_provider_layout.model.names import NULL_PARTITION, Spec
 from airflow_provider_layout.model.registration import Registration, Storage
-from airflow_provider_layout.model.table import Partition, Table
+from airflow_provider_layout.model.table import BucketSpec, Partition, Table
 from airflow_provider_layout.planning.dialects import text_settings
 from airflow_provider_layout.planning.formats import format_of
 
 Record = dict[str, Any]
 """A partition, with the keys that Spark has for one: `spec`, `storage`, `parameters`, `createTime`, `lastAccessTime`.
 
-`buckets` is the count of Hive's buckets, or None. `details`, where asked for, is the rest of its storage descriptor.
+`buckets` are Hive's, or None. `details`, where asked for, is the rest of its storage descriptor.
 """
 StoredSpec = Mapping[str, str]
 
@@ -34,9 +36,22 @@ def to_partition(table: Table, record: Record) -> Partition:
         location=location_of(record),
         created=record["createTime"] // 1000,
         format=file_format,
-        hive_buckets=record["buckets"],
+        buckets=_own_buckets(table, record),
         text_settings=lines,
     )
+
+
+def to_bucket_spec(found: Record | None) -> BucketSpec | None:
+    if found is None:
+        return None
+    by, order, descending = found["bucketColumnNames"], found["sortColumnNames"], found.get("descending", ())
+    return BucketSpec(found["numBuckets"], tuple(by), tuple(order), descending=tuple(descending))
+
+
+def _own_buckets(table: Table, record: Record) -> BucketSpec | None:
+    """A partition has its own count and columns, and its table's hash."""
+    spec = to_bucket_spec(record["buckets"])
+    return spec and as_spelled(replace(spec, hashing=hive_hashing(table.properties)), table.columns)
 
 
 def to_registration(partition: Partition, record: Record) -> Registration:

@@ -97,5 +97,7 @@ class Observer(ABC):
         """The bytes in all its partitions."""
 
     @abstractmethod
-    def read_keys(self, table: Table, files: Sequence[DataFile]) -> KeysRead:
-        """Compares the hash of every row with the bucket in its file's name."""
+    def read_keys(
+        self, table: Table, files: Sequence[DataFile], expected: Mapping[DataFile, int] | None = None
+    ) -> KeysRead:
+        """Compares the hash of every row with its file's `expected` bucket, or else with that in the file's name."""

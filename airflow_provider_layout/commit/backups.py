@@ -29,7 +29,10 @@ def belongs_to(header: Header, table: Table) -> bool:
 
 def fits_buckets(header: Header, table: Table) -> bool:
     """Whether the old files of a change suit the table's buckets now. Hive's are recorded with each partition."""
-    return header.buckets == table.buckets or (table.hive_serde and header.buckets is None)
+    then, now = header.buckets, table.buckets
+    if then and now and now.is_hive and not then.is_hive:  # Earlier releases did not record the hash.
+        return (then.num_buckets, then.bucket_by) == (now.num_buckets, now.bucket_by)
+    return then == now or (table.hive_serde and then is None)
 
 
 def backup_until(change: Change) -> float | None:

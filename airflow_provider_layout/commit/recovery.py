@@ -94,5 +94,7 @@ def _has_transition_to_finish(target: Target, change: Change) -> bool:
         return True
     if REBUCKETING in table.properties or not same_spec(table.buckets, transition.after) or not change.has(ALTERED):
         return False  # It never removed the spec, or a restore has taken over.
+    if same_spec(transition.before, transition.after):
+        return False  # A mend has nothing left to do once the spec is back, whoever put it back.
     change.write(SPECIFIED, Mark())
     return True

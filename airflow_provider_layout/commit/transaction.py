@@ -27,6 +27,7 @@ from airflow_provider_layout.model.reports import ChangeReport, Note
 from airflow_provider_layout.model.rewriting import FileGroup
 from airflow_provider_layout.model.table import REBUCKETING
 from airflow_provider_layout.model.waiting import ResumableReport
+from airflow_provider_layout.planning import hive_buckets
 from airflow_provider_layout.planning import swaps as rules
 
 log = logging.getLogger(__name__)
@@ -109,7 +110,9 @@ class Transaction(Generic[T]):
     def enrolled(self, swap: Swap) -> Swap:
         """The swap with its places and its fences in this change."""
         fences = rules.fence_names(swap, self.begin().id, self.target.table.format)
-        return dataclasses.replace(self.place(swap), fences=fences)
+        return dataclasses.replace(
+            self.place(swap), fences=hive_buckets.fences(fences, self.target.table, swap.partition)
+        )
 
     def record_checksums(self, swaps: Iterable[int]) -> None:
         """Those of the backups of swaps that are committed, which the closing of the change then passes over."""

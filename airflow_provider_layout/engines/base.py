@@ -47,6 +47,11 @@ class Engine(ABC):
     @abstractmethod
     def observer(self) -> Observer: ...
 
+    @property
+    def has_catalog(self) -> bool:
+        """Spark Connect has only its observer."""
+        return True
+
     def limited_by(self, settings: Settings) -> Engine:
         """The same adapters, for a table whose settings are not the run's."""
         return self

@@ -44,6 +44,10 @@ class SparkEngine(Engine):
     def observer(self) -> SparkObserver:
         return SparkObserver(self._spark)
 
+    @property
+    def has_catalog(self) -> bool:
+        return not is_connect(self._spark)
+
     def require_able(self, request: Request) -> None:
         if request.needs_jvm and is_connect(self._spark):
             cause = f"{request.operation} cannot run over Spark Connect, which gives no access to files"

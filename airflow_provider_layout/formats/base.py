@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from airflow_provider_layout.model.rewriting import FileGroup, Footer, RewriteResult
+from airflow_provider_layout.model.table import SPARK
 
 PLAIN_KEY_TYPES = ("tinyint", "smallint", "int", "bigint", "string")
 """Types that pyarrow and Spark cannot read differently."""
@@ -48,7 +49,7 @@ class ArrowFormat(FileFormat):
 
     @abstractmethod
     def count_buckets(
-        self, locations: Sequence[str], keys: Sequence[tuple[str, str]], num_buckets: int
+        self, locations: Sequence[str], keys: Sequence[tuple[str, str]], num_buckets: int, hashing: str = SPARK
     ) -> list[dict[int, int] | str]:
         """For each file, its rows in each bucket that has any, or why it cannot be read.
 

@@ -12,8 +12,11 @@ from airflow_provider_layout.model import values
 from airflow_provider_layout.model.findings import CheckReport
 from airflow_provider_layout.model.names import is_path
 from airflow_provider_layout.model.requests import Request, argument
+from airflow_provider_layout.model.table import SPARK
 
 DEPTHS = ("rows", "names", "metadata")
+HIVE_SHUFFLES = "hive_shuffles"
+"""The kind of the note which says that a verdict for Trino does not hold for Hive."""
 
 PassedFiles = dict[str, str]
 """The files of one table or view that have passed. `planning.passed_files` reads and writes it."""
@@ -128,7 +131,7 @@ class JoinSide:
     table: str
     join_keys: tuple[str, ...]
     shuffled: bool
-    """Whether Spark shuffles it, or a join that it is part of, with broadcast off."""
+    """Whether the engine shuffles it, or a join that it is part of, with broadcast off."""
     broadcast: bool
     """Whether Spark would broadcast it, with the job's own threshold."""
 
@@ -141,6 +144,7 @@ class TableLayout:
     num_buckets: int | None = None
     bucket_by: tuple[str, ...] = ()
     sort_by: tuple[str, ...] = ()
+    hashing: str = SPARK
     files: int | None = None
     bytes: int | None = None
     rows: int | None = None
@@ -159,6 +163,8 @@ class CoPartitioningReport(CheckReport):
 
     tables: tuple[str, ...]
     verify: str
+    verdict_for: str = "spark"
+    """The engine whose join was judged: `spark`, or `trino` for tables that all have Hive's buckets."""
     shuffles: int | None = None
     """None when the join could not be planned."""
     sides: tuple[JoinSide, ...] = ()
@@ -170,8 +176,13 @@ class CoPartitioningReport(CheckReport):
     def summary(self) -> str:
         names = f"{', '.join(self.tables[:-1])} and {self.tables[-1]}"
         if not self.ok:
-            return f"{names} are not fit to join: {self._objection()}"
+            engine = " in Trino" if self.verdict_for == "trino" else ""
+            return f"{names} are not fit to join{engine}: {self._objection()}"
         checked = {"rows": "every row is in its bucket", "names": "no row was read", "metadata": "no file was checked"}
+        if self.verdict_for == "trino":
+            suits_hive = self.verify != "metadata" and all(finding.kind != HIVE_SHUFFLES for finding in self.findings)
+            engines = "Trino and Hive" if suits_hive else "Trino"
+            return f"{names} join without a shuffle in {engines}, but not in Spark; {checked[self.verify]}."
         small = " and ".join(dict.fromkeys(side.table for side in self.sides if side.broadcast))
         how = f" while Spark broadcasts {small}" if self.shuffles and small else ""
         return f"{names} join without a shuffle{how}; {checked[self.verify]}."

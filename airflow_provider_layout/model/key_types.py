@@ -6,6 +6,10 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
+HIVE_SEED = 104_729
+INTEGER_BYTES = {"boolean": 1, "tinyint": 1, "smallint": 2, "int": 4, "date": 4, "bigint": 8}
+"""The types that Hive hashes as whole numbers."""
+
 _FLAT = re.compile(
     r"(?P<name>boolean|(?:tiny|small|big)?int|float|double|string|binary|date|timestamp(?:_ntz)?"
     r"|interval (?:year|month|day|hour|minute|second)|decimal|(?:var)?char)"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
@@ -82,7 +82,7 @@ class RebucketReport(ResumableReport):
     operation = "rebucket"
 
     way: str
-    """`none`, `mend`, `rename`, `split`, `sort` or `shuffle`."""
+    """`none`, `mend`, `rename`, `split`, `sort`, `merge` or `shuffle`."""
     before: BucketSpec | None
     after: BucketSpec
     into: str | None = None
@@ -126,6 +126,8 @@ class Transition:
     before: BucketSpec | None
     after: BucketSpec | None
     undoes: str | None = None
+    irregular: tuple[str, ...] = field(default=(), repr=False)
+    """The directories of partitions that had Hive's buckets of their own. Their old files fit neither spec."""
 
 
 @dataclass(frozen=True, kw_only=True)

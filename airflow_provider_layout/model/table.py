@@ -17,6 +17,10 @@ REBUCKETING = "airflow.layout.rebucketing"
 
 ARCHIVES = ("GLACIER", "DEEP_ARCHIVE", "Archive")
 """The storage classes of S3, and the tier of Azure, whose objects cannot be read. Google's ARCHIVE can be."""
+SPARK, HIVE_1, HIVE_2 = "spark", "hive1", "hive2"
+FOREIGN = "foreign"
+"""The hash of buckets that are recorded as Hive's are, on a table that some engine reads by other rules."""
+_HASHES = {HIVE_1: "Hive's hash, version 1", HIVE_2: "Hive's hash, version 2", FOREIGN: "an unknown hash"}
 ENCODED = "Content-Encoding"
 """The `access` of an object that some readers get decompressed, and others as it is stored."""
 _AZURE_SERVICE = re.compile(r"^([^/.]+)\.(?:dfs|blob)\.")
@@ -70,10 +74,21 @@ class BucketSpec:
     num_buckets: int
     bucket_by: tuple[str, ...]
     sort_by: tuple[str, ...] = ()
+    # Staged work is stored under a name that comes from the repr.
+    hashing: str = field(default=SPARK, repr=False)
+    descending: tuple[str, ...] = field(default=(), repr=False)
+    """Those of `sort_by` that are sorted downwards, which only Hive's buckets can be."""
+
+    @property
+    def is_hive(self) -> bool:
+        """Whether it is kept in the metastore's own fields, for the table and for each partition."""
+        return self.hashing != SPARK
 
     def __str__(self) -> str:
-        order = f", sorted by {', '.join(self.sort_by)}" if self.sort_by else ""
-        return f"{self.num_buckets} buckets by {', '.join(self.bucket_by)}{order}"
+        columns = (f"{name} desc" if name in self.descending else name for name in self.sort_by)
+        order = f", sorted by {', '.join(columns)}" if self.sort_by else ""
+        hashing = f" ({_HASHES[self.hashing]})" if self.is_hive else ""
+        return f"{self.num_buckets} buckets by {', '.join(self.bucket_by)}{order}{hashing}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,8 +129,8 @@ class Partition:
     created: int | None = None
     format: str | None = None
     """Set where the metastore gives a partition a format of its own."""
-    hive_buckets: int | None = None
-    """The count of Hive's buckets in its own record, which `ALTER TABLE … CLUSTERED BY` leaves as it was."""
+    buckets: BucketSpec | None = None
+    """Hive's buckets in its own record, which `ALTER TABLE … CLUSTERED BY` leaves as it was."""
     text_settings: dict[str, str] | None = field(default=None, compare=False, repr=False)
     """What its own record says about the lines of its files, if they are text."""
 

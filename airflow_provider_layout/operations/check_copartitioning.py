@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 
+from airflow_provider_layout.checks.base import JoinInput
 from airflow_provider_layout.checks.files import observe_files, table_sizes
 from airflow_provider_layout.checks.inputs import resolve_inputs
 from airflow_provider_layout.checks.shuffles import observe_join
@@ -12,8 +14,9 @@ from airflow_provider_layout.model.copartitioning import CoPartitioningReport, C
 from airflow_provider_layout.model.errors import Refused
 from airflow_provider_layout.model.findings import passes
 from airflow_provider_layout.model.reports import listed
-from airflow_provider_layout.planning import copartitioning, placement
+from airflow_provider_layout.planning import copartitioning, hive_joins, placement
 from airflow_provider_layout.tables.delta import joins as delta_joins
+from airflow_provider_layout.tables.plain.buckets.hive_joining import observe_side
 
 
 def check_copartitioning(context: Context, request: CoPartitioningRequest) -> CoPartitioningReport:
@@ -30,6 +33,8 @@ def check_copartitioning(context: Context, request: CoPartitioningRequest) -> Co
         if missing := tuple(placement.missing_table(name) for name, found in named.items() if not found):
             return dataclasses.replace(report, findings=missing, seconds=context.elapsed())
         inputs = resolve_inputs(observer, request, [found for name in request.tables if (found := named[name])])
+        if hive_joins.is_for_trino(request, [item.relation.table for item in inputs]) and context.engine.has_catalog:
+            return _for_trino(context, request, inputs)
         join = observe_join(observer, inputs, accept_broadcast=request.accept_broadcast)
         tables, passed = observe_files(observer, request, inputs)
 
@@ -53,5 +58,31 @@ def check_copartitioning(context: Context, request: CoPartitioningRequest) -> Co
         layouts=listed(layouts),
         passed=None if request.passed is None else passed,
         warnings=(f"join_conf has no effect on a plan in: {', '.join(ignored)}.",) if ignored else (),
+        seconds=context.elapsed(),
+    )
+
+
+def _for_trino(context: Context, request: CoPartitioningRequest, inputs: Sequence[JoinInput]) -> CoPartitioningReport:
+    sides, passed = [], dict(request.passed or {})
+    for item in inputs:
+        name = item.relation.name
+        side, passed[name] = observe_side(context, item, request.verify, passed.get(name, {}))
+        sides.append(side)
+    findings, layouts, shuffled = hive_joins.judge(sides, request, context.command)
+    ignored = sorted((request.join_conf or {}).keys() - {hive_joins.MISMATCHED_COUNTS})
+    return CoPartitioningReport(
+        ok=passes(findings),
+        tables=request.tables,
+        verify=request.verify,
+        verdict_for="trino",
+        findings=listed(findings),
+        shuffles=sum(shuffled),
+        sides=tuple(
+            JoinSide(table=item.side.name, join_keys=tuple(k.name for k in item.keys), shuffled=moves, broadcast=False)
+            for item, moves in zip(inputs, shuffled, strict=True)
+        ),
+        layouts=listed(layouts),
+        passed=None if request.passed is None else {name: files for name, files in passed.items() if files},
+        warnings=(f"join_conf has no effect on the verdict in: {', '.join(ignored)}.",) if ignored else (),
         seconds=context.elapsed(),
     )

@@ -17,11 +17,12 @@ from airflow_provider_layout.model.rebucketing import MAX_BUCKETS
 from airflow_provider_layout.model.reports import format_size, plural
 from airflow_provider_layout.model.retention import AppliedRetention
 from airflow_provider_layout.model.table import BucketSpec
+from airflow_provider_layout.planning import hive_buckets
 from airflow_provider_layout.planning.formats import REWRITABLE
 from airflow_provider_layout.planning.inventory import Inventory
 from airflow_provider_layout.planning.join_remedies import FEWEST_BUCKETS
 from airflow_provider_layout.planning.partitions import Directory
-from airflow_provider_layout.planning.placement import Command, hot_bucket, spark_buckets
+from airflow_provider_layout.planning.placement import Command, hot_bucket, known_buckets
 from airflow_provider_layout.planning.rebucketing import method
 
 # Each level multiplies directories and listings, and few queries filter on more than a date, an hour and one key.
@@ -180,16 +181,27 @@ class Adviser:
     def _buckets(self) -> Iterator[Finding]:
         inventory, name = self.inventory, self.profile.table
         spec = inventory.table.buckets
-        if not (spec and spark_buckets(inventory.table)) or inventory.table.format not in REWRITABLE:
+        if not (spec and known_buckets(inventory.table)) or inventory.table.format not in REWRITABLE:
             return
         if inventory.misnamed:
             cause = (
                 f"joins fail or miss rows: it has {plural(inventory.misnamed, 'file')} named for none of its buckets"
             )
             yield self._finding(Severity.WRONG, "misnamed", cause, "Mend them", self.command("rebucket", name))
+        yield from self._irregular()
         if sizes := [size for _, size in inventory.partitions if size]:
             yield from self._bucket_count(spec, sizes)
             yield from self._hot_key(spec.num_buckets, len(sizes))
+
+    def _irregular(self) -> Iterator[Finding]:
+        table, found = self.inventory.table, self.inventory.irregular
+        if not found:
+            return
+        cause, severity = f"{plural(len(found), 'partition')} with other buckets than the table", Severity.NOTE
+        if failing := [(p, reason) for p in found if (reason := hive_buckets.why_unreadable(table, p))]:
+            cause, severity = f"{cause}; Trino fails on {failing[0][0].name}: {failing[0][1]}", Severity.WRONG
+        command = self.command("rebucket", table.name)
+        yield self._finding(severity, "partition_buckets", f"it has {cause}", "Give them the table's", command)
 
     def _bucket_count(self, spec: BucketSpec, sizes: list[int]) -> Iterator[Finding]:
         count, target, typical = spec.num_buckets, self.inventory.target_file_size, median_high(sizes)
@@ -228,6 +240,8 @@ class Adviser:
         if weights[bucket] < self.inventory.target_file_size / _TINY:  # Its task is over as soon as the others.
             return
         keys = ", ".join(map(quote, table.buckets.bucket_by))
+        # Spark has no function for Hive's hash, and the hot key stands out among all keys too.
+        where = "" if table.buckets.is_hive else f" WHERE pmod(hash({keys}), {count}) = {bucket}"
         yield self._finding(
             Severity.SLOW if weights[bucket] / partitions > self.inventory.target_file_size else Severity.NOTE,
             "hot_key",
@@ -235,8 +249,7 @@ class Adviser:
             " the average, and more buckets do not split one key",
             "Salt the hot key, by bucketing and joining on a further column, or join it apart from the rest. Find it",
             _sql(
-                f"SELECT {keys}, count(*) FROM {table.sql_name} WHERE pmod(hash({keys}), {count}) = {bucket}"
-                f" GROUP BY {keys} ORDER BY count(*) DESC LIMIT 10"
+                f"SELECT {keys}, count(*) FROM {table.sql_name}{where} GROUP BY {keys} ORDER BY count(*) DESC LIMIT 10"
             ),
         )
 

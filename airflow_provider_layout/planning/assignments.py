@@ -89,7 +89,8 @@ def assign(request: PlanRequest, runs: Sequence[DryRun]) -> PlanReport:
 
 def _waits(request: MaintainRequest, found: Profile | None) -> bool:
     """Whether a rebucket may have to wait for cached specs to lapse."""
-    return bool(found and found.buckets and found.partition_columns and request.reader_cache_ttl != timedelta(0))
+    is_cached = found and found.buckets and (found.partition_columns or found.buckets.is_hive)
+    return bool(is_cached and request.reader_cache_ttl != timedelta(0))
 
 
 def _has_new_retention(request: MaintainRequest, found: Profile | None) -> bool:

@@ -13,8 +13,8 @@ from airflow_provider_layout.model.compaction import CompactRequest
 from airflow_provider_layout.model.errors import InvalidArgument
 from airflow_provider_layout.model.reports import Note
 from airflow_provider_layout.model.rewriting import FileGroup, Fit, Footer, Input, Listing
-from airflow_provider_layout.model.table import ARCHIVES, ENCODED, Entry, File, Partition, Table
-from airflow_provider_layout.planning import files, splitting
+from airflow_provider_layout.model.table import ARCHIVES, ENCODED, BucketSpec, Entry, File, Partition, Table
+from airflow_provider_layout.planning import files, hive_buckets, splitting
 from airflow_provider_layout.planning.codecs import codec_for
 from airflow_provider_layout.planning.formats import COMPACTABLE, obstacle_to_compaction
 from airflow_provider_layout.planning.merging import is_small, worth_merging, worth_ordering
@@ -56,14 +56,16 @@ def candidates(table: Table, listing: Listing, request: CompactRequest) -> tuple
     """The files whose footers are worth reading, and the entries that are left alone, with the reason."""
     by_bucket: dict[int | None, list[Entry]] = defaultdict(list)
     file_format, left_alone = listing.partition.format or table.format, []
+    spec = hive_buckets.spec_of(table, listing.partition)
+    obstacle = hive_buckets.why_not_merged(table, listing.partition, files.data_files(listing.entries))
     for entry in listing.entries:
-        if files.is_hidden(entry.name) or files.is_fence(entry.name):
+        if files.is_hidden(entry.name) or files.is_fence(entry.name) or hive_buckets.is_empty_bucket(entry, spec):
             continue
-        if reason := oddity(entry) or _misnamed(table, entry):
+        if reason := oddity(entry) or obstacle or _misnamed(spec, entry):
             left_alone.append(Note(f"{listing.partition.location}/{entry.name}", reason))
         else:
             by_bucket[_bucket(table, entry)].append(entry)
-    can_split = file_format in (None, *COMPACTABLE)
+    can_split = file_format in (None, *COMPACTABLE) and not hive_buckets.is_hashed_by_hive(table)
     wanted = []
     for entries in by_bucket.values():
         found = [entry.file for entry in entries]
@@ -99,7 +101,7 @@ def group_files(
     table: Table, listing: Listing, footers: Mapping[str, Footer], request: CompactRequest
 ) -> list[FileGroup]:
     """Plan one partition. `footers` holds its readable candidates, by name."""
-    groups = []
+    groups, spec = [], hive_buckets.spec_of(table, listing.partition)
     for kind, (bucket, inputs) in enumerate(alike(table, listing, footers)):
         file_format = listing.partition.format or str(table.format)
         like = FileGroup(
@@ -108,7 +110,8 @@ def group_files(
             format=file_format,
             inputs=(),
             bucket=bucket,
-            sort_by=table.buckets.sort_by if table.buckets else (),
+            sort_by=spec.sort_by if spec else (),
+            descending=spec.descending if spec else (),
             compression=codec_for(table.name, file_format, request.compression),
         )
         is_compressed = is_compressed_text(file_format, inputs[0].file.name)
@@ -130,8 +133,11 @@ def group_files(
             inputs = [item for item in inputs if item.file.name not in names]
         else:
             groups += [_fitted(dataclasses.replace(like, inputs=tuple(bin_)), fit) for bin_ in _bins(inputs, sized)]
-        large = (item for item in inputs if splitting.is_too_large(item.file, request))
-        groups += [splitting.split(like, i, fit) for i in large if not splitting.why_not_split(i, fit.limit)]
+        if not hive_buckets.is_hashed_by_hive(table):  # Hive needs each of its buckets in one file.
+            large = (item for item in inputs if splitting.is_too_large(item.file, request))
+            groups += [splitting.split(like, i, fit) for i in large if not splitting.why_not_split(i, fit.limit)]
+    if spec and spec.is_hive:
+        return hive_buckets.without_false_positions(groups, files.data_files(listing.entries), spec.num_buckets)
     return groups
 
 
@@ -150,7 +156,11 @@ def _fitted(group: FileGroup, fit: Fit) -> FileGroup:
     """With the fit, unless it is sure to be met. Measuring new files keeps a partition from being committed early."""
     codecs = {item.footer.codec for item in group.inputs} - {None, group.codec}
     is_near_limit = 2 * sum(item.footer.data_bytes for item in group.inputs) > fit.limit
-    if group.format not in splitting.SPLITTABLE or not (codecs or is_near_limit or group.tag):
+    if (
+        group.format not in splitting.SPLITTABLE
+        or hive_buckets.is_hashed_by_hive(group.table)
+        or not (codecs or is_near_limit or group.tag)
+    ):
         return group
     return dataclasses.replace(group, fit=dataclasses.replace(fit, merges=bool(codecs and group.compression)))
 
@@ -159,7 +169,7 @@ def likely_groups(table: Table, listing: Listing, request: CompactRequest) -> li
     """The plan for one partition if all of its files are of one kind, which takes no footer."""
     if (
         obstacle_to_compaction(table)
-        or listing.partition.hive_buckets
+        or (listing.partition.buckets and not table.buckets)
         or listing.partition.format not in (None, *COMPACTABLE)
     ):
         return []
@@ -297,13 +307,12 @@ def batched(
 
 
 def _bucket(table: Table, entry: Entry) -> int | None:
-    return files.bucket_id(entry.name) if table.buckets else None
+    return files.bucket_id(entry.name, table.buckets) if table.buckets else None
 
 
-def _misnamed(table: Table, entry: Entry) -> str | None:
-    bucket = _bucket(table, entry)
-    if table.buckets and (bucket is None or bucket >= table.buckets.num_buckets):
-        return f"its name has no bucket id below {table.buckets.num_buckets}; rebucket mends that"
+def _misnamed(spec: BucketSpec | None, entry: Entry) -> str | None:
+    if spec and ((bucket := files.bucket_id(entry.name, spec)) is None or bucket >= spec.num_buckets):
+        return f"its name has no bucket id below {spec.num_buckets}; rebucket mends that"
     return None
 
 

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from airflow_provider_layout.model.ordering import RowOrder
 from airflow_provider_layout.model.rewriting import Fit
-from airflow_provider_layout.model.table import Entry, File
+from airflow_provider_layout.model.table import BucketSpec, Entry, File
+from airflow_provider_layout.planning import hive_buckets
 
 FENCE_PREFIX = "LAYOUT-SWAP-IN-PROGRESS-"
 
@@ -30,7 +31,7 @@ def is_hidden(name: str) -> bool:
 
 
 def is_fence(name: str) -> bool:
-    return name.removeprefix(_PART).startswith(FENCE_PREFIX)
+    return name.removeprefix(hive_buckets.FENCE_START).removeprefix(_PART).startswith(FENCE_PREFIX)
 
 
 def first_fence(entries: Iterable[Entry]) -> str | None:
@@ -59,7 +60,10 @@ def data_files(entries: Iterable[Entry]) -> list[Entry]:
     return [entry for entry in entries if not (entry.is_directory or is_hidden(entry.name) or is_fence(entry.name))]
 
 
-def bucket_id(name: str) -> int | None:
+def bucket_id(name: str, spec: BucketSpec | None = None) -> int | None:
+    """By Spark's rule, unless the spec is Hive's."""
+    if spec and spec.is_hive:
+        return hive_buckets.bucket_in_name(name)
     match = _BUCKET_ID.fullmatch(name)
     return int(match[1]) if match else None
 
@@ -120,18 +124,21 @@ def _fences(change_id: str, names: Sequence[str], endings: Iterable[str]) -> tup
 
 def output_name(stem: str, bucket: int | None, codec: str, like: str) -> str:
     """A name in Spark's style. It ends as the input `like` does, so that it matches the same globs."""
-    name = stem + ("" if bucket is None else f"_{bucket:05d}") + ".c000"
+    return stem + ("" if bucket is None else f"_{bucket:05d}") + ".c000" + output_ending(codec, like)
+
+
+def output_ending(codec: str, like: str) -> str:
     if codec_extension(like):
-        return name + ending(like)
+        return ending(like)
     if not extension(like):
-        return name
+        return ""
     infix = {"uncompressed": "", "gzip": ".gz", "lz4_raw": ".lz4raw"}.get(codec, f".{codec}")
-    return name + infix + extension(like)
+    return infix + extension(like)
 
 
 def is_rewritten(name: str) -> bool:
     """Whether a compaction wrote it."""
-    return bool(_CHANGE.match(name))
+    return bool(_CHANGE.match(name)) or hive_buckets.is_new_name(name)
 
 
 def split_tag(fit: Fit) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from airflow_provider_layout.model.dialect import TEXT_FORMATS
 from airflow_provider_layout.model.table import Table
+from airflow_provider_layout.planning import hive_buckets
 from airflow_provider_layout.planning.files import extension, inner_extension
 
 REWRITABLE = ("parquet", "orc")
@@ -50,9 +51,7 @@ def format_of(provider: str, serde: str | None) -> str:
 def obstacle_to_compaction(table: Table) -> str | None:
     if table.in_metastore and table.format not in COMPACTABLE:
         return f"its format is {table.format}"
-    if table.buckets and table.hive_serde:
-        return "it has Hive-hashed buckets, whose files Hive and Trino find by their position"
-    return None
+    return hive_buckets.obstacle(table)
 
 
 def owner_by_metadata(table: Table) -> str | None:

@@ -12,9 +12,10 @@ from airflow_provider_layout.model.names import Spec
 from airflow_provider_layout.model.reports import Note
 from airflow_provider_layout.model.rewriting import FileGroup, Listing
 from airflow_provider_layout.model.sizes import Sizes
-from airflow_provider_layout.model.table import Table
-from airflow_provider_layout.planning import files
-from airflow_provider_layout.planning.placement import spark_buckets
+from airflow_provider_layout.model.table import Partition, Table
+from airflow_provider_layout.planning import files, hive_buckets
+from airflow_provider_layout.planning.placement import known_buckets
+from airflow_provider_layout.planning.rebucketing import valid_id
 
 
 class Inventory:
@@ -37,26 +38,33 @@ class Inventory:
         self.files_to_split = 0
         self.bytes_to_split = 0
         self.misnamed = 0
+        self.irregular: list[Partition] = []
+        """Those whose own records have other buckets than the table."""
         self.fences = 0
 
     def add(self, listing: Listing, groups: Iterable[FileGroup]) -> None:
         """`groups` are what a compaction would merge or split there."""
-        found, count = files.data_files(listing.entries), spark_buckets(self.table)
+        found = files.data_files(listing.entries)
         self.fences += any(files.is_fence(entry.name) for entry in listing.entries)
         self.sizes += (own := Sizes.of(entry.file.size for entry in found))
         self.partitions.append((listing.partition.spec, own.bytes))
         if found:
             largest = max(found, key=lambda entry: entry.file.size)
             self.largest_files.append((f"{listing.partition.location}/{largest.name}", largest.file.size))
+        spec = hive_buckets.spec_of(self.table, listing.partition) if known_buckets(self.table) else None
+        is_hives = bool(known_buckets(self.table)) and hive_buckets.is_hashed_by_hive(self.table)
+        if is_hives and hive_buckets.has_other_record(listing.partition, self.table.buckets):
+            self.irregular.append(listing.partition)
+        of_hive = hive_buckets.buckets_of([e.name for e in found], spec.num_buckets) if spec and is_hives else {}
         for entry in found:
-            bucket = files.bucket_id(entry.name) if count else None
-            if count and (bucket is None or bucket >= count):
+            bucket = of_hive.get(entry.name) if is_hives else valid_id(entry.name, spec)
+            if spec and bucket is None:
                 self.misnamed += 1
                 continue
-            if bucket is not None:
+            if bucket is not None and spec and spec.num_buckets == known_buckets(self.table):
                 self.buckets[bucket] += entry.file.size
             self.small_files += entry.file.size < self.target_file_size / 2
-            self.large_files += entry.file.size > self.request.size_limit
+            self.large_files += not is_hives and entry.file.size > self.request.size_limit
         for group in groups:
             if group.is_split:
                 self.files_to_split += 1
@@ -71,7 +79,7 @@ class Inventory:
 
     def bars(self) -> tuple[int, ...]:
         """The bytes of each bucket, or of the largest of each run of neighbours, so that a hot one stays in sight."""
-        count = spark_buckets(self.table) or 0
+        count = known_buckets(self.table) or 0
         width = max(1, math.ceil(count / MAX_BARS))
         return tuple(max(self.buckets[b] for b in range(start, start + width)) for start in range(0, count, width))
 

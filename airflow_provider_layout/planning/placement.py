@@ -12,7 +12,7 @@ from typing import NamedTuple
 from airflow_provider_layout.model.copartitioning import TableLayout
 from airflow_provider_layout.model.findings import MAX_NAMED, Finding, Severity
 from airflow_provider_layout.model.reports import format_size, plural
-from airflow_provider_layout.model.table import REBUCKETING, Table, base_name, parent
+from airflow_provider_layout.model.table import FOREIGN, REBUCKETING, Table, base_name, parent
 from airflow_provider_layout.planning.files import bucket_id, is_fence
 
 Command = Callable[..., str]
@@ -65,10 +65,13 @@ class ObservedTable:
         return sum(file.size for file in self.files)
 
     @property
+    def is_changing(self) -> bool:
+        return REBUCKETING in self.table.properties or len(self.files) < len(self.listing or ())
+
+    @property
     def buckets_to_check(self) -> int | None:
         """The count that the files must fit. None during a change, since files that are being swapped prove nothing."""
-        is_changing = REBUCKETING in self.table.properties or len(self.files) < len(self.listing or ())
-        return None if is_changing else spark_buckets(self.table)
+        return None if self.is_changing else spark_buckets(self.table)
 
     @property
     def rows(self) -> dict[DataFile, int] | None:
@@ -90,17 +93,22 @@ def judge(seen: ObservedTable, max_skew: float | None, command: Command) -> tupl
     table, keys = seen.table, seen.keys or KeysRead({})
     findings = unfinished(table, seen.listing or (), command)
     if seen.listing is None:
-        return _layout_of(table), findings
+        return layout_of(table), findings
     findings += [unreadable(table, why) for why in keys.unreadable]
     if count := seen.buckets_to_check:
         findings += _misplaced(table, count, seen.files, keys.strays, command)
-    layout, skew = _measure(table, seen.files, seen.rows, max_skew)
+    layout, skew = measure(table, seen.files, seen.rows, max_skew, spark_buckets(table), bucket_in_name)
     return dataclasses.replace(layout, files_read=len(keys.rows)), findings + skew
 
 
 def spark_buckets(table: Table) -> int | None:
     """How many buckets Spark relies on. It ignores Hive's, so no row can be lost to them."""
     return table.buckets.num_buckets if table.buckets and not table.hive_serde else None
+
+
+def known_buckets(table: Table) -> int | None:
+    """How many buckets it has, if the rules of their files are known: Spark's, or Hive's."""
+    return table.buckets.num_buckets if table.buckets and table.buckets.hashing != FOREIGN else None
 
 
 def hot_bucket(weights: Counter[int], count: int) -> int | None:
@@ -149,6 +157,10 @@ def unreadable(table: Table, why: str) -> Finding:
     )
 
 
+def bucket_in_name(file: DataFile) -> int | None:
+    return bucket_id(file.name)
+
+
 def in_range(file: DataFile, num_buckets: int) -> bool:
     bucket = bucket_id(file.name)
     return bucket is not None and bucket < num_buckets
@@ -184,21 +196,34 @@ def _misplaced(
     ]
 
 
-def _layout_of(table: Table) -> TableLayout:
-    return TableLayout(table=table.name, **(dataclasses.asdict(table.buckets) if table.buckets else {}))
+def layout_of(table: Table) -> TableLayout:
+    if not (spec := table.buckets):
+        return TableLayout(table=table.name)
+    return TableLayout(
+        table=table.name,
+        num_buckets=spec.num_buckets,
+        bucket_by=spec.bucket_by,
+        sort_by=spec.sort_by,
+        hashing=spec.hashing,
+    )
 
 
-def _measure(
-    table: Table, files: Sequence[DataFile], rows: Mapping[DataFile, int] | None, max_skew: float | None
+def measure(
+    table: Table,
+    files: Sequence[DataFile],
+    rows: Mapping[DataFile, int] | None,
+    max_skew: float | None,
+    count: int | None,
+    bucket_of: Callable[[DataFile], int | None],
 ) -> tuple[TableLayout, list[Finding]]:
     """The table's figures, and a finding if it is skewed. Rows count where known: a hot key compresses well."""
-    layout = dataclasses.replace(_layout_of(table), files=len(files), bytes=sum(file.size for file in files))
-    if not (count := spark_buckets(table)):
+    layout = dataclasses.replace(layout_of(table), files=len(files), bytes=sum(file.size for file in files))
+    if not count:
         return layout, []
     weights: Counter[int] = Counter()
     counts: Counter[int] = Counter()
     for file in files:
-        if (bucket := bucket_id(file.name)) is not None and bucket < count:
+        if (bucket := bucket_of(file)) is not None and bucket < count:
             counts[bucket] += 1
             weights[bucket] += file.size if rows is None else rows.get(file, 0)
     layout = dataclasses.replace(

@@ -8,6 +8,7 @@ from typing import Any
 from airflow_provider_layout.model.copartitioning import CoPartitioningRequest
 from airflow_provider_layout.model.errors import InvalidArgument
 from airflow_provider_layout.model.maintenance import MaintainRequest, arguments_of
+from airflow_provider_layout.planning.hive_joins import MISMATCHED_COUNTS
 from airflow_provider_layout.planning.join_settings import SOME_KEYS
 from airflow_provider_layout.planning.rules import Ambiguous, Rules, is_pattern
 from airflow_provider_layout.policy.document import Mistake
@@ -83,7 +84,8 @@ def _disagreement_on_approval(declared: Mapping[str, Mapping[str, Any]]) -> str 
 def _disagreement_on_counts(declared: Mapping[str, Mapping[str, Any]], conf: Mapping[str, str]) -> str | None:
     counts = {table: rule["num_buckets"] for table, rule in declared.items() if "num_buckets" in rule}
     fewest = min(counts.values(), default=0)
-    if all(count == fewest or (conf.get(_COALESCE) == "true" and count % fewest == 0) for count in counts.values()):
+    is_lenient = "true" in (conf.get(_COALESCE), conf.get(MISMATCHED_COUNTS))
+    if all(count == fewest or (is_lenient and count % fewest == 0) for count in counts.values()):
         return None
     said = ", ".join(f"{table} {count}" for table, count in counts.items())
     return f"its tables declare different num_buckets ({said}), so their join would shuffle. Give them the same"

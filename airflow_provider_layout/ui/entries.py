@@ -111,7 +111,9 @@ class Entry:
         if found := self.profile:
             return TableState(buckets=found.buckets, partitions=None if found.where else found.partitions)
         if side := self.layout:
-            buckets = BucketSpec(side.num_buckets, side.bucket_by, side.sort_by) if side.num_buckets else None
+            buckets = (
+                BucketSpec(side.num_buckets, side.bucket_by, side.sort_by, side.hashing) if side.num_buckets else None
+            )
             return TableState(buckets=buckets)
         return self.record.state or (TableState() if self.waiting_until else None)
 

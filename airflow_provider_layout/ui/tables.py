@@ -41,6 +41,7 @@ _REMEDIES = {
     "expired": {"drop_partitions"},
     "leftovers": {"vacuum"},
     "misnamed": {"rebucket"},
+    "partition_buckets": {"rebucket"},
     "bucket_count": {"rebucket"},
     "explosion": {"rebucket"},
     "hot_key": {"rebucket"},

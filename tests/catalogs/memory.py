@@ -48,6 +48,12 @@ class MemoryCatalog(Catalog):
     def edit_parameters(self, table, edit):
         self.add(self.entries[table.name][0], edit(self.parameters(table.name)))
 
+    def set_hive_buckets(self, table, spec, edit):
+        raise NotImplementedError("its tables have Spark's buckets")
+
+    def set_partition_buckets(self, table, specs, spec):
+        raise NotImplementedError("its tables have Spark's buckets")
+
     def specs(self, table):
         return [found.spec for (name, _), found in sorted(self.registered.items()) if name == table.name]
 

@@ -14,24 +14,23 @@ SERDE = "hive OPTIONS (fileFormat 'parquet')"
 
 
 @pytest.mark.core
-@pytest.mark.parametrize("using", [SERDE, "parquet"], ids=["serde", "data source"])
-def test_a_table_that_hive_clustered_later_keeps_its_files(spark, layout, name, using):
-    root = make_table(spark, name, using=using, partitions=0, files=2)
+def test_a_data_source_table_that_hive_clustered_later_keeps_its_files(spark, layout, name):
+    root = make_table(spark, name, using="parquet", partitions=0, files=2)
     Hive(spark, name).cluster_by(2, "id")
     before = snapshot(root)
 
-    with pytest.raises(Refused, match="Hive-hashed buckets"):
+    with pytest.raises(Refused, match="data source table"):
         layout.compact(name)
     with pytest.raises(Refused, match="into"):
         layout.rebucket(name, bucket_by="id", num_buckets=4)
-    assert (snapshot(root), SparkCatalog(spark).table(name).buckets) == (before, BucketSpec(2, ("id",)))
+    assert (snapshot(root), SparkCatalog(spark).table(name).buckets.bucket_by) == (before, ("id",))
 
 
 def test_the_raw_record_outranks_what_spark_noted_when_it_made_a_serde_table(spark, name):
     spark.sql(f"CREATE TABLE {name} (Id BIGINT, v STRING) CLUSTERED BY (v) INTO 8 BUCKETS STORED AS PARQUET")
     hive, catalog = Hive(spark, name), SparkCatalog(spark)
     hive.cluster_by(2, "id")
-    assert catalog.table(name).buckets == BucketSpec(2, ("Id",))
+    assert catalog.table(name).buckets == BucketSpec(2, ("Id",), hashing="hive1")
     for count in (-1, 0, 1):  # Some writers give an unbucketed table a count, and no columns.
         hive.cluster_by(count)
         assert catalog.table(name).buckets is None
@@ -46,8 +45,8 @@ def test_a_partition_that_keeps_the_buckets_that_its_table_lost_is_named_and_the
     for partition in range(3):
         land(root / f"p={partition}", 10, 11)
     catalog, before = SparkCatalog(spark), snapshot(root / "p=1")
-    found = {partition.name: partition.hive_buckets for partition in catalog.partitions(catalog.table(name))}
-    assert found == {"p=0": None, "p=1": 2, "p=2": None}
+    found = {partition.name: partition.buckets for partition in catalog.partitions(catalog.table(name))}
+    assert found == {"p=0": None, "p=1": BucketSpec(2, ("id",), hashing="hive1"), "p=2": None}
 
     report = layout.compact(name)
 

@@ -36,7 +36,7 @@ JOINS = {
     "string x int, ANSI": (of("STRING"), {}, "a", {"spark.sql.ansi.enabled": True}, (1, 1), ["key_type"]),
     "string x int": (of("STRING"), {}, "a", {"spark.sql.ansi.enabled": False}, (1, 0), ["key_type"]),
     "char x char": (of("CHAR(9)"), of("CHAR(9)"), "a", {}, (1, 1), ["key_type"] * 2),
-    "Hive x Hive": (HIVE, HIVE, "a", {}, (1, 1), ["hash_family"] * 2),
+    "Hive x Hive in Spark": (HIVE, HIVE, "a", {"spark.sql.adaptive.enabled": True}, (1, 1), ["hash_family"] * 2),
     "Hive x Spark": (HIVE, {}, "a", {}, (1, 0), ["hash_family"]),
     "(a, b) x (b, a)": ({"by": "a, b"}, {"by": "b, a"}, "a,b", {}, (0, 1), ["column_order"]),
     "more keys": ({}, {}, "a,b", {}, (1, 1), ["columns"] * 2),

@@ -60,11 +60,15 @@ def test_another_formats_files_are_refused_by_path_by_subdirectory_and_by_name(
     assert snapshot(root) == files
 
 
+HIVES = "TABLE {} (a INT) CLUSTERED BY (a) INTO 2 BUCKETS STORED AS ORC"
+
+
 @pytest.mark.parametrize(
     ("definition", "cause"),
     [
         ("TABLE {} (a INT) CLUSTERED BY (a) INTO 2 BUCKETS STORED AS ORC TBLPROPERTIES (transactional = true)", "ACID"),
-        ("TABLE {} (a INT) CLUSTERED BY (a) INTO 2 BUCKETS STORED AS ORC", "Hive-hashed buckets"),
+        (f"{HIVES} TBLPROPERTIES (bucketing_version = 3)", "bucketing_version"),
+        (f"{HIVES} TBLPROPERTIES (bucketing_format = 'spark')", "bucketing_format"),
         ("TABLE {} (a INT) STORED AS RCFILE", "columnarserde"),
         ("VIEW {} AS SELECT 1 AS a", "view"),
     ],

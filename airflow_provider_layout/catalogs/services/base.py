@@ -33,8 +33,11 @@ class Service(ABC):
     def table(self, database: str, name: str) -> Raw | None: ...
 
     @abstractmethod
-    def set_parameters(self, table: Raw, parameters: Parameters) -> bool:
-        """False if the service saw that the table has changed since it was read, and so did nothing."""
+    def set_parameters(self, table: Raw, parameters: Parameters, storage: Raw | None = None) -> bool:
+        """False if the service saw that the table has changed since it was read, and so did nothing.
+
+        `storage` has fields of its storage descriptor to set in the same call.
+        """
 
     @abstractmethod
     def partition_names(self, table: Raw) -> list[str]: ...

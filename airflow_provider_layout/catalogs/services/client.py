@@ -42,10 +42,12 @@ class ServiceClient(MetastoreClient):
     def table_parameters(self, database: str, name: str) -> Parameters:
         return _parameters(self._table(database, name))
 
-    def edit_table_parameters(self, database: str, name: str, edit: Callable[[Parameters], Parameters]) -> None:
+    def edit_table_parameters(
+        self, database: str, name: str, edit: Callable[[Parameters], Parameters], buckets: Raw | None = None
+    ) -> None:
         for _ in range(raw.EDITS_OF_A_BUSY_TABLE):
             edited = raw.edited_table(lambda: self._table(database, name), _parameters, edit)
-            if not edited or self._service.set_parameters(*edited):
+            if not edited or self._service.set_parameters(*edited, buckets):
                 return
         cause = f"others kept altering it in {self.title} just before this run could"
         raise CatalogError(f"{database}.{name}", cause, "Run again.")
@@ -85,6 +87,8 @@ class ServiceClient(MetastoreClient):
                 changes["createTime"] = fields["createTime"] // 1000
             if "storage" in fields and is_inherited(partition["sd"], table["sd"]):
                 changes["sd"] = descriptor(partition["sd"], fields)
+            if "buckets" in fields:
+                changes["sd"] = partition["sd"] | fields["buckets"]
             if (new := partition | changes) != partition:
                 altered.append(new)
         if altered:

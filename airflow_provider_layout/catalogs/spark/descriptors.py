@@ -20,14 +20,20 @@ def read_details(hive: HiveClient, descriptor: Any) -> StorageDetails:
     return raw.details(fields | {"cols": hive.plain(descriptor.getCols()), "skewedInfo": skew})
 
 
+def set_buckets(hive: HiveClient, descriptor: Any, fields: raw.Raw) -> None:
+    descriptor.setNumBuckets(fields["numBuckets"])
+    descriptor.setBucketCols(hive.java(fields["bucketCols"]))
+    descriptor.setSortCols(hive.java_list(f"{API}.Order", fields["sortCols"]))
+
+
 def set_details(hive: HiveClient, descriptor: Any, details: StorageDetails) -> None:
     descriptor.setCols(hive.java_list(f"{API}.FieldSchema", encode(details.columns)))
     descriptor.getSerdeInfo().setName(details.serde_name)
     descriptor.setParameters(hive.java(details.parameters))
-    descriptor.setNumBuckets(details.num_buckets)
-    descriptor.setBucketCols(hive.java(details.bucket_by))
     order = [{"col": column.name, "order": int(column.ascending)} for column in details.sort_by]
-    descriptor.setSortCols(hive.java_list(f"{API}.Order", order))
+    set_buckets(
+        hive, descriptor, {"numBuckets": details.num_buckets, "bucketCols": details.bucket_by, "sortCols": order}
+    )
     skew = hive.new(f"{API}.SkewedInfo", hive.java(details.skewed_by), hive.java(details.skewed_values), hive.java({}))
     for place in details.skewed_locations:
         skew.putToSkewedColValueLocationMaps(hive.java(place.values), place.location)

@@ -13,6 +13,7 @@ from typing import Any
 
 from py4j.protocol import Py4JError
 
+from airflow_provider_layout.catalogs.raw import Raw
 from airflow_provider_layout.catalogs.spark.hive_client import HiveClient
 from airflow_provider_layout.model.errors import describe
 
@@ -30,6 +31,13 @@ class GlueTable:
     def read(self) -> Any:
         request = self._request("GetTableRequest").withName(self._name)
         return self._hive.call_on(self._client, "getTable", request).getTable()
+
+    def set_buckets(self, table: Any, fields: Raw) -> None:
+        storage = table.getStorageDescriptor()
+        storage.setNumberOfBuckets(fields["numBuckets"])
+        storage.setBucketColumns(self._hive.java(fields["bucketCols"]))
+        order = [{"column": column["col"], "sortOrder": column["order"]} for column in fields["sortCols"]]
+        storage.setSortColumns(self._hive.java_list(f"{_MODEL}.Order", order))
 
     def write(self, table: Any) -> None:
         """Glue refuses this if the table has changed since it was read, where the SDK can say so."""

@@ -13,6 +13,7 @@ from pyspark.sql.types import StructField
 
 from airflow_provider_layout.catalogs.base import Parameters
 from airflow_provider_layout.catalogs.client import MetastoreClient
+from airflow_provider_layout.catalogs.raw import Raw
 from airflow_provider_layout.catalogs.records import Record, StoredSpec
 from airflow_provider_layout.catalogs.spark.hive_client import HiveClient
 from airflow_provider_layout.catalogs.spark.raw_table import RawTable
@@ -91,8 +92,10 @@ class Metastore(MetastoreClient):
     def table_parameters(self, database: str, name: str) -> dict[str, str]:
         return dict(self._jvm.plain(self._client.getRawHiveTable(database, name).hiveTableProps()))
 
-    def edit_table_parameters(self, database: str, name: str, edit: Callable[[Parameters], Parameters]) -> None:
-        self._raw(database, name).edit_parameters(edit)
+    def edit_table_parameters(
+        self, database: str, name: str, edit: Callable[[Parameters], Parameters], buckets: Raw | None = None
+    ) -> None:
+        self._raw(database, name).edit_parameters(edit, buckets)
 
     def _raw(self, database: str, name: str) -> RawTable:
         return RawTable(

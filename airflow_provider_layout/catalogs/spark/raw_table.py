@@ -11,7 +11,7 @@ from airflow_provider_layout.catalogs import raw
 from airflow_provider_layout.catalogs.base import Parameters
 from airflow_provider_layout.catalogs.records import Record, StoredSpec
 from airflow_provider_layout.catalogs.spark import glue
-from airflow_provider_layout.catalogs.spark.descriptors import read_details, set_details
+from airflow_provider_layout.catalogs.spark.descriptors import read_details, set_buckets, set_details
 from airflow_provider_layout.catalogs.spark.hive_client import API, HiveClient, Short
 from airflow_provider_layout.model.names import partition_name
 
@@ -59,16 +59,20 @@ class RawTable:
                 partition.setCreateTime(fields["createTime"] // 1000)
             if "storage" in fields and partition.getSd().equals(self._inherited(partition.getSd().getLocation())):
                 partition.setSd(self._descriptor(fields))
+            if "buckets" in fields:
+                set_buckets(self._hive, partition.getSd(), fields["buckets"])
             altered.append(partition)
         if altered:
             self._hive.alter_partitions(*self._name, altered)
 
-    def edit_parameters(self, edit: Callable[[Parameters], Parameters]) -> None:
+    def edit_parameters(self, edit: Callable[[Parameters], Parameters], buckets: raw.Raw | None = None) -> None:
         with glue.table(self._hive, *self._name) as in_glue:
             table = in_glue or _ThriftTable(self._hive, *self._name)
             if edited := raw.edited_table(table.read, self._parameters, edit, lambda a, b: a.equals(b)):
                 fresh, parameters = edited
                 fresh.setParameters(self._hive.java(parameters))
+                if buckets:
+                    table.set_buckets(fresh, buckets)
                 table.write(fresh)
 
     def _parameters(self, table: Any) -> Parameters:
@@ -122,6 +126,9 @@ class _ThriftTable:
 
     def read(self) -> Any:
         return self._hive.call("getTable", *self._name)
+
+    def set_buckets(self, table: Any, fields: raw.Raw) -> None:
+        set_buckets(self._hive, table.getSd(), fields)
 
     def write(self, table: Any) -> None:
         self._hive.alter_table(*self._name, table)

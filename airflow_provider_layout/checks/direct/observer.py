@@ -20,11 +20,10 @@ from airflow_provider_layout.model.readiness import CheckPartitionsRequest
 from airflow_provider_layout.model.reports import plural
 from airflow_provider_layout.model.table import Column, Table
 from airflow_provider_layout.planning import join_plan, join_settings
-from airflow_provider_layout.planning.files import bucket_id
 from airflow_provider_layout.planning.join_plan import JoinPlan
 from airflow_provider_layout.planning.join_remedies import Side
 from airflow_provider_layout.planning.join_settings import ANSI, TIME_ZONE
-from airflow_provider_layout.planning.placement import DataFile, KeysRead
+from airflow_provider_layout.planning.placement import DataFile, KeysRead, bucket_in_name
 from airflow_provider_layout.planning.readiness import ObservedPartition
 from airflow_provider_layout.stores import Store
 
@@ -121,18 +120,20 @@ class DirectObserver(Observer):
     def size_of(self, table: Table) -> int:
         return sum(file.size for file in self._scans.files(table, None))
 
-    def read_keys(self, table: Table, files: Sequence[DataFile]) -> KeysRead:
+    def read_keys(
+        self, table: Table, files: Sequence[DataFile], expected: Mapping[DataFile, int] | None = None
+    ) -> KeysRead:
         if not files:
             return KeysRead({})
         self._bytes_read += sum(file.size for file in files)
         self._require_small(self._bytes_read)
         log.info("Reading the keys in %s of %s", plural(len(files), "file"), table.name)
-        found = self._buckets(table, files)
+        found, bucket_of = self._buckets(table, files), expected.get if expected else bucket_in_name
         read = {file: buckets for file, buckets in found.items() if not isinstance(buckets, str)}
         unreadable = [f"{file.location} cannot be read: {why}" for file, why in found.items() if isinstance(why, str)]
         return KeysRead(
             rows={file: sum(buckets.values()) for file, buckets in read.items()},
-            strays=tuple(sorted(file for file, buckets in read.items() if buckets.keys() - {bucket_id(file.name)})),
+            strays=tuple(sorted(file for file, buckets in read.items() if buckets.keys() - {bucket_of(file)})),
             unreadable=tuple(unreadable[:MAX_UNREADABLE]),
         )
 

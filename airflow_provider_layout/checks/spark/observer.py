@@ -19,7 +19,7 @@ from airflow_provider_layout.model.readiness import CheckPartitionsRequest
 from airflow_provider_layout.model.table import Column, Table
 from airflow_provider_layout.planning.join_plan import JoinPlan
 from airflow_provider_layout.planning.join_remedies import Side
-from airflow_provider_layout.planning.placement import DataFile, KeysRead
+from airflow_provider_layout.planning.placement import DataFile, KeysRead, bucket_in_name
 from airflow_provider_layout.planning.readiness import ObservedPartition
 from airflow_provider_layout.spark import session
 from airflow_provider_layout.stores.hadoop import open_store
@@ -73,5 +73,7 @@ class SparkObserver(Observer):
     def size_of(self, table: Table) -> int:
         return files.size_of(self._spark, table)
 
-    def read_keys(self, table: Table, files: Sequence[DataFile]) -> KeysRead:
-        return verify_rows(self._spark, table, files)
+    def read_keys(
+        self, table: Table, files: Sequence[DataFile], expected: Mapping[DataFile, int] | None = None
+    ) -> KeysRead:
+        return verify_rows(self._spark, table, files, expected.get if expected else bucket_in_name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
@@ -14,7 +14,6 @@ from airflow_provider_layout.checks.base import MAX_UNREADABLE
 from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.reports import plural
 from airflow_provider_layout.model.table import Table
-from airflow_provider_layout.planning.files import bucket_id
 from airflow_provider_layout.planning.placement import DataFile, KeysRead
 from airflow_provider_layout.runners.spark.placement import Placement, placements
 from airflow_provider_layout.spark.paths import LISTING, location_of
@@ -31,7 +30,9 @@ def unreadable_file(error: BaseException) -> str | None:
     return location_of(match[1]) if match else None
 
 
-def verify_rows(spark: SparkSession, table: Table, files: Sequence[DataFile]) -> KeysRead:
+def verify_rows(
+    spark: SparkSession, table: Table, files: Sequence[DataFile], bucket_of: Callable[[DataFile], int | None]
+) -> KeysRead:
     """Read these files of a bucketed table, with its `options`."""
     assert table.buckets
     read: list[DataFile] = []
@@ -54,6 +55,6 @@ def verify_rows(spark: SparkSession, table: Table, files: Sequence[DataFile]) ->
     filled = {file: found[file.location] for file in read if file.location in found}
     return KeysRead(
         rows={file: filled[file].rows if file in filled else 0 for file in read},
-        strays=tuple(sorted(file for file, placed in filled.items() if not placed.is_all_in(bucket_id(file.name)))),
+        strays=tuple(sorted(file for file, placed in filled.items() if not placed.is_all_in(bucket_of(file)))),
         unreadable=tuple(unreadable),
     )

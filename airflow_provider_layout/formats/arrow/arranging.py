@@ -59,7 +59,7 @@ def _distributed(
     descending: set[str],
     times: Callable[[str], Times],
 ) -> Iterator[Labelled]:
-    buckets, numbers = Buckets(to.keys, to.spec.num_buckets, times), RowNumbers(schema.append(BUCKET))
+    buckets, numbers = Buckets(to.keys, to.spec.num_buckets, times, to.spec.hashing), RowNumbers(schema.append(BUCKET))
     labelled = (piece.append_column(BUCKET, from_numpy(buckets.of(piece))) for piece in pieces)
     numbered = numbers.added_to(labelled, is_among(to.share) if to.share else None)
     share = to.share or range(to.spec.num_buckets)

@@ -1,4 +1,4 @@
-"""Spark's variant of the 32-bit Murmur3 hash, for many values at once, each with its own seed."""
+"""Spark's and Hive's variants of the 32-bit Murmur3 hash, for many values at once, each with its own seed."""
 
 from __future__ import annotations
 
@@ -26,6 +26,17 @@ def hash_bytes(seeds: Any, data: Any, starts: Any, ends: Any) -> Any:
     return _finish(hashes, lengths.astype(np.uint32))
 
 
+def hash_bytes_as_hive(seeds: Any, data: Any, starts: Any, ends: Any) -> Any:
+    hashes, lengths = seeds.copy(), ends - starts
+    _mix_ranges(hashes, data, starts, lengths >> 2, np.dtype("<u4"))
+    left, tail = lengths & 3, np.zeros_like(hashes)
+    for index in range(3):
+        rows = np.flatnonzero(left > index)
+        # Unlike standard Murmur3, Hive lets each byte's sign spill over the later ones.
+        tail[rows] ^= data[(ends - left)[rows] + index].view(np.int8).astype(np.uint32) << 8 * index
+    return _finish(hashes ^ _scrambled(tail), lengths.astype(np.uint32))
+
+
 def _mix_ranges(hashes: Any, data: Any, starts: Any, counts: Any, word: Any) -> None:
     """Mix each row's `count` words into its hash. As many as all unfinished rows have left are fetched together."""
     rows, done = np.flatnonzero(counts), 0
@@ -45,14 +56,18 @@ def _mix_ranges(hashes: Any, data: Any, starts: Any, counts: Any, word: Any) -> 
 
 def _mixed(hashes: Any, words: Any) -> Any:
     """In place. `words` has a row for each hash."""
-    words = _rotated(words * np.uint32(0xCC9E2D51), 15)
-    words *= np.uint32(0x1B873593)
-    for column in words.T:
+    for column in _scrambled(words).T:
         hashes ^= column
         _rotated(hashes, 13)
         hashes *= np.uint32(5)
         hashes += np.uint32(0xE6546B64)
     return hashes
+
+
+def _scrambled(words: Any) -> Any:
+    words = _rotated(words * np.uint32(0xCC9E2D51), 15)
+    words *= np.uint32(0x1B873593)
+    return words
 
 
 def _finish(hashes: Any, length: Any) -> Any:

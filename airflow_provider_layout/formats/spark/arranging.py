@@ -9,7 +9,7 @@ from functools import reduce
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from airflow_provider_layout.formats.spark.buckets import bucket_of
+from airflow_provider_layout.formats.spark.buckets import bucket_by_spec
 from airflow_provider_layout.model.names import quote
 from airflow_provider_layout.model.rewriting import Distribution, FileGroup
 
@@ -40,9 +40,11 @@ def arranged(rows: DataFrame, distribution: Distribution | None, order: Sequence
         found.get(name, F.lit(None)).cast(re.sub(r"\b(var)?char\(\d+\)", "string", kind))
         for name, kind in zip(spec.bucket_by, distribution.key_types, strict=True)
     ]
-    if distribution.shuffle:
+    if distribution.shuffle and not spec.is_hive:
         rows = rows.repartition(spec.num_buckets, *keys)
-    rows = rows.withColumn(BUCKET, bucket_of(keys, spec.num_buckets))
+    rows = rows.withColumn(BUCKET, bucket_by_spec(spec, keys, distribution.key_types))
+    if distribution.shuffle and spec.is_hive:
+        rows = rows.repartition(spec.num_buckets, F.col(BUCKET))
     return rows.sortWithinPartitions(F.col(GROUP), F.col(BUCKET), *order)
 
 

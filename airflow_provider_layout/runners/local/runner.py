@@ -168,7 +168,7 @@ class LocalRunner(Runner):
         types = {column.name.lower(): column.type for column in table.columns}
         keys = [(name, types[name.lower()]) for name in spec.bucket_by]
         with self._tasks(str(table.format), locations) as tasks:
-            count = partial(tasks.count_buckets, keys=keys, num_buckets=spec.num_buckets)
+            count = partial(tasks.count_buckets, keys=keys, num_buckets=spec.num_buckets, hashing=spec.hashing)
             # The files' sizes are not known, so the first ones show what each takes. One may also pay for imports.
             first = self._run(partial(timed, count), share_files(locations[:2], 1), 0)
             found, rest = [rows for rows, _ in first], locations[2:]

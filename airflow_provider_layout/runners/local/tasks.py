@@ -53,6 +53,6 @@ class Tasks:
         return list(map(open_arrow_format(self.file_format, self.accesses).damage, groups))
 
     def count_buckets(
-        self, locations: Sequence[str], keys: Sequence[tuple[str, str]], num_buckets: int
+        self, locations: Sequence[str], keys: Sequence[tuple[str, str]], num_buckets: int, hashing: str
     ) -> list[dict[int, int] | str]:
-        return open_arrow_format(self.file_format, self.accesses).count_buckets(locations, keys, num_buckets)
+        return open_arrow_format(self.file_format, self.accesses).count_buckets(locations, keys, num_buckets, hashing)

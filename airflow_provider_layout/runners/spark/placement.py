@@ -1,4 +1,4 @@
-"""Which buckets the rows of files belong in, by Spark's own hash. It works over Spark Connect too."""
+"""Which buckets the rows of files belong in, as Spark works it out. It works over Spark Connect too."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from airflow_provider_layout.formats.spark.buckets import bucket_of
+from airflow_provider_layout.formats.spark.buckets import bucket_by_spec
 from airflow_provider_layout.formats.spark.reading import data_schema, read_files
 from airflow_provider_layout.model.errors import LayoutError
+from airflow_provider_layout.model.names import quote
 from airflow_provider_layout.model.table import BucketSpec, Table
 from airflow_provider_layout.spark.paths import location_of, path_of
 
@@ -58,7 +59,9 @@ def read_buckets(
     """Each row's `file` and `bucket`. The table's types decide the hash, whatever the files' are."""
     # By path: a bucketed scan of the table would pass over files whose id is out of range, and trust the others' names.
     rows = read_files(session, str(table.format), locations, data_schema(session, table), options)
-    bucket = bucket_of(spec.bucket_by, spec.num_buckets)
+    types = {column.name.lower(): column.type for column in table.columns}
+    keys = [F.col(quote(name)) for name in spec.bucket_by]
+    bucket = bucket_by_spec(spec, keys, [types[name.lower()] for name in spec.bucket_by])
     return rows.select(F.input_file_name().alias("file"), bucket.alias("bucket"))
 
 

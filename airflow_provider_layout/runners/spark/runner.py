@@ -14,7 +14,7 @@ from pyspark.sql import SparkSession
 from airflow_provider_layout.formats.base import PLAIN_KEY_TYPES, ArrowUnavailable
 from airflow_provider_layout.formats.grouping import rewrite_alike
 from airflow_provider_layout.formats.registry import ARROW_FORMATS, among_neighbours, open_arrow_format
-from airflow_provider_layout.formats.spark.buckets import bucket_of
+from airflow_provider_layout.formats.spark.buckets import bucket_by_spec
 from airflow_provider_layout.formats.spark.reading import STRICT_READING
 from airflow_provider_layout.formats.spark_registry import SPARK_FORMATS
 from airflow_provider_layout.model.dialect import Dialect
@@ -160,7 +160,8 @@ class SparkRunner(Runner):
             return None
         try:
             rows = self._executors.read_keys(self._jvm.session_with(_HASHING), locations, str(table.format), keys)
-            found = by_file(rows.select("file", bucket_of(rows.columns[1:], spec.num_buckets).alias("bucket")))
+            bucket = bucket_by_spec(spec, [rows[name] for name in rows.columns[1:]], [kind for _, kind in keys])
+            found = by_file(rows.select("file", bucket.alias("bucket")))
         except (ArrowUnavailable, ImportError, PySparkException, Py4JJavaError) as error:
             log.info("Spark reads the keys itself: %s", describe(error))
             return None

@@ -22,7 +22,7 @@ from airflow_provider_layout.model.rewriting import FileGroup, Footer, Input, Li
 from airflow_provider_layout.model.sizes import Sizes
 from airflow_provider_layout.model.table import Entry, Table
 from airflow_provider_layout.planning import compaction as planner
-from airflow_provider_layout.planning import files
+from airflow_provider_layout.planning import files, hive_buckets
 from airflow_provider_layout.planning.account import Account, CompactionPlan, Merge
 from airflow_provider_layout.planning.codecs import codec_warnings
 from airflow_provider_layout.planning.compaction import Need
@@ -242,8 +242,9 @@ def _footers(
         missing.append((listing, [entry for entry in entries if entry.name not in footers[-1]]))
     if count := sum(len(entries) for _, entries in missing):
         log.info("Reading %s", plural(count, "footer"))
-    buckets = target.table.buckets
-    sort_by = request.order.compared_columns if request.order else buckets.sort_by if buckets else ()
+    specs = (hive_buckets.spec_of(target.table, listing.partition) for listing, _ in wanted)
+    of_buckets = tuple(dict.fromkeys(name for spec in specs if spec for name in spec.sort_by))
+    sort_by = request.order.compared_columns if request.order else of_buckets
     read, unread = rewriting.read_footers(target, missing, sort_by, to_rewrite=not request.dry_run)
     if known is not None and request.dry_run:
         for (listing, entries), new in zip(missing, read, strict=True):

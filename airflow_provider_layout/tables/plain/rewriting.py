@@ -20,7 +20,7 @@ from airflow_provider_layout.model.plan import Notes
 from airflow_provider_layout.model.reports import Note, format_size, plural
 from airflow_provider_layout.model.rewriting import FileGroup, Footer, Listing, NotRewritten, RewriteResult, Rewritten
 from airflow_provider_layout.model.table import Entry, File, parent
-from airflow_provider_layout.planning import compaction, files
+from airflow_provider_layout.planning import compaction, files, hive_buckets
 from airflow_provider_layout.planning.dialects import dialect_of
 from airflow_provider_layout.planning.formats import COMPACTABLE
 from airflow_provider_layout.planning.swaps import OVERWRITTEN
@@ -180,6 +180,8 @@ def name_outputs(
         names.append([])
         for output in result.outputs:
             name = files.output_name(f"{destination.stem}-{next(numbers)}{tag}", output.bucket, codec, model)
+            if output.bucket is not None and hive_buckets.is_hashed_by_hive(target.table):
+                name = hive_buckets.new_name(output.bucket, files.output_ending(codec, model))
             # With the newest input's time, `min_age` and incremental readers do not take old rows for new.
             like = f"{group.partition.location}/{newest.name}"
             mtime_ns = newest.mtime_ns if destination.keeps_times else time.time_ns()
@@ -195,8 +197,8 @@ def _obstacle(target: PlainTable, listing: Listing, writers: Writers | None) -> 
         return f"its format is {partition.format}"
     if reason := foreign_fence(partition.location, listing.entries):
         return reason
-    if partition.hive_buckets:
-        return f"its own record gives it {plural(partition.hive_buckets, 'bucket')} by Hive's hash"
+    if partition.buckets and not hive_buckets.is_hashed_by_hive(target.table):
+        return f"its own record gives it {plural(partition.buckets.num_buckets, 'bucket')} by Hive's hash"
     if writers and (reason := writers.objection(partition, listing.entries)):
         return reason
     obstacle = work.obstacle(partition.location)

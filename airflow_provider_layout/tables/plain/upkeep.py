@@ -55,4 +55,5 @@ def is_rebucket_due(table: Table, request: MaintainRequest, found: Profile) -> b
         wanted = wanted_spec(table, table.buckets, RebucketRequest.parse(request.to_dict()), None)
     except InvalidArgument:
         return True  # The step says what is wrong.
-    return not same_spec(wanted, table.buckets) or any(advice.kind == "misnamed" for advice in found.advice)
+    is_misplaced = any(advice.kind in ("misnamed", "partition_buckets") for advice in found.advice)
+    return is_misplaced or not same_spec(wanted, table.buckets)

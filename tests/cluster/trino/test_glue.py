@@ -6,8 +6,10 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from unittest import mock
 
+from airflow_provider_layout.catalogs.raw import bucket_fields
 from airflow_provider_layout.catalogs.spark import glue
 from airflow_provider_layout.catalogs.spark.metastore import Metastore
+from airflow_provider_layout.model.table import BucketSpec
 from dev.servers.processes import HOST
 
 WRITABLE = {
@@ -73,6 +75,10 @@ def test_an_edit_of_a_table_in_glue_keeps_its_description_and_names_the_version_
         mock.patch.object(glue, "_sdk_client", return_value=sdk_client(spark, endpoint)),
     ):
         Metastore(spark).edit_table_parameters("db", "events", lambda parameters: parameters | {"totalSize": "2"})
+        buckets = bucket_fields(BucketSpec(4, ("id",), ("id",), descending=("id",)))
+        Metastore(spark).edit_table_parameters("db", "events", lambda old: old | {"totalSize": "2"}, buckets)
 
     edited = WRITABLE | {"Parameters": {"classification": "parquet", "totalSize": "2"}}
-    assert updates == [{"DatabaseName": "db", "TableInput": edited, "VersionId": "7"}]
+    fields = {"NumberOfBuckets": 4, "BucketColumns": ["id"], "SortColumns": [{"Column": "id", "SortOrder": 0}]}
+    bucketed = edited | {"StorageDescriptor": WRITABLE["StorageDescriptor"] | fields}
+    assert updates == [{"DatabaseName": "db", "TableInput": table, "VersionId": "7"} for table in (edited, bucketed)]

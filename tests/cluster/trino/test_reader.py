@@ -129,13 +129,12 @@ def test_trino_reads_the_same_through_rebuckets_of_its_files_and_their_undoing(s
     assert snapshot(root) == files
 
 
-def test_a_table_that_trino_bucketed_keeps_its_files_and_survives_a_drop(spark, layout, trino, name, file_format):
+def test_a_table_that_trino_bucketed_is_refused_by_path_and_survives_a_drop(spark, layout, trino, name, file_format):
     buckets = ", bucketed_by = ARRAY['id'], bucket_count = 2, sorted_by = ARRAY['id DESC']"
     root, hive = create(spark, trino, name, file_format, inserts=3, options=buckets), Hive(spark, name)
     before = answers(trino, name), snapshot(root), hive.partition("p=1")
-    for table in (name, root.as_uri()):
-        with pytest.raises(Refused, match="bucket"):
-            layout.compact(table, settle_time="0s")
+    with pytest.raises(Refused, match="bucket"):
+        layout.compact(root.as_uri(), settle_time="0s")
 
     drop = layout.drop_partitions(name, partitions="p=1", settle_time="0s")
     assert trino.sql(f"SELECT DISTINCT p FROM {name}") == [(0,)]

@@ -49,11 +49,13 @@ class GlueService(Service):
         # Through a link to a database, Glue answers with the name of the link's target.
         return TABLE.to_hive(found["Table"]) | {"dbName": database, "tableName": name} if found else None
 
-    def set_parameters(self, table: Raw, parameters: Parameters) -> bool:
+    def set_parameters(self, table: Raw, parameters: Parameters, storage: Raw | None = None) -> bool:
         stored = as_read(table)
         if "TargetTable" in stored:
             cause = "it is a resource link, and an update would replace the link"
             raise CatalogError(name_of(table), cause, "Name the table that it links to, in that table's catalog.")
+        if storage:
+            stored = {**stored, "StorageDescriptor": TABLE.fields["sd"].to_glue(table["sd"] | storage)}
         request = {
             "DatabaseName": table["dbName"],
             "TableInput": self._api.writable("TableInput", {**stored, "Parameters": parameters}),

@@ -30,6 +30,7 @@ _BRIEF_STORAGE = {
     "numBuckets": (6, I32),
     "serdeInfo": (7, struct(name=(1, TEXT), serializationLib=(2, TEXT), parameters=(3, _PARAMETERS))),
     "bucketCols": (8, _TEXTS),
+    "sortCols": (9, list_of(struct(col=(1, TEXT), order=(2, I32)))),
 }
 _SKEW = struct(
     skewedColNames=(1, _TEXTS),
@@ -39,7 +40,6 @@ _SKEW = struct(
 _STORAGE = struct(
     cols=(1, _COLUMNS),
     **_BRIEF_STORAGE,
-    sortCols=(9, list_of(struct(col=(1, TEXT), order=(2, I32)))),
     parameters=(10, _PARAMETERS),
     skewedInfo=(11, _SKEW),
     storedAsSubDirectories=(12, BOOL),

@@ -47,8 +47,9 @@ class ThriftService(Service):
                 return dict(call(api.GET_TABLE_BEFORE_2_3, database, name))
         return None
 
-    def set_parameters(self, table: Raw, parameters: Parameters) -> bool:
-        arguments = (api.ALTER_TABLE, *_parts(table), table | {"parameters": parameters})
+    def set_parameters(self, table: Raw, parameters: Parameters, storage: Raw | None = None) -> bool:
+        changes = {"parameters": parameters} | ({"sd": table["sd"] | storage} if storage else {})
+        arguments = (api.ALTER_TABLE, *_parts(table), table | changes)
         with self._calling(name_of(table), "alter the table") as call:
             if LAST_CHANGE in parameters and (seen := (table["parameters"] or {}).get(LAST_CHANGE)):
                 # Hive 2.3.10 and 4 check this in the edit's own transaction. Others ignore it.

@@ -16,6 +16,7 @@ from airflow_provider_layout.formats.orc.arrow.tail import MALFORMED, Tail
 from airflow_provider_layout.formats.orc.footers import Facts, footers_of
 from airflow_provider_layout.model.errors import NeedsSpark, describe
 from airflow_provider_layout.model.rewriting import FileGroup, Footer, RewriteResult
+from airflow_provider_layout.model.table import SPARK
 
 
 class ArrowOrc(ArrowFormat):
@@ -43,9 +44,9 @@ class ArrowOrc(ArrowFormat):
         return read_keys(files, keys)
 
     def count_buckets(
-        self, locations: Sequence[str], keys: Sequence[tuple[str, str]], num_buckets: int
+        self, locations: Sequence[str], keys: Sequence[tuple[str, str]], num_buckets: int, hashing: str = SPARK
     ) -> list[dict[int, int] | str]:
-        return count_buckets(locations, keys, num_buckets)
+        return count_buckets(locations, keys, num_buckets, hashing)
 
 
 def _facts(location: str, sort_by: Sequence[str]) -> Facts:

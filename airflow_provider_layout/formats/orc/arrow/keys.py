@@ -25,15 +25,16 @@ from airflow_provider_layout.formats.orc.arrow.scales import Scales
 from airflow_provider_layout.formats.orc.arrow.sizes import decoded_bytes
 from airflow_provider_layout.formats.orc.arrow.tail import MALFORMED, Stripe, Tail
 from airflow_provider_layout.model.errors import NeedsSpark, describe
+from airflow_provider_layout.model.table import SPARK
 
 _MAX_STRIPE_BYTES = 256 * 2**20  # Of the keys. pyarrow reads a stripe whole.
 _UNMEASURED_BYTES = 64  # For each row, if the statistics do not tell.
 
 
 def count_buckets(
-    locations: Sequence[str], keys: Sequence[tuple[str, str]], num_buckets: int
+    locations: Sequence[str], keys: Sequence[tuple[str, str]], num_buckets: int, hashing: str = SPARK
 ) -> list[dict[int, int] | str]:
-    buckets = Buckets(keys, num_buckets, lambda name: Times())
+    buckets = Buckets(keys, num_buckets, lambda name: Times(), hashing)
     return [_count(location, keys, buckets) for location in locations]
 
 

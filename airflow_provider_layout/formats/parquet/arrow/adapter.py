@@ -12,6 +12,7 @@ from airflow_provider_layout.formats.parquet.arrow.footers import count_row_grou
 from airflow_provider_layout.formats.parquet.arrow.keys import count_buckets, read_keys
 from airflow_provider_layout.formats.parquet.arrow.rewriting import damage, rewrite
 from airflow_provider_layout.model.rewriting import FileGroup, Footer, RewriteResult
+from airflow_provider_layout.model.table import SPARK
 
 
 class ArrowParquet(ArrowFormat):
@@ -33,6 +34,6 @@ class ArrowParquet(ArrowFormat):
         return read_keys(files, keys)
 
     def count_buckets(
-        self, locations: Sequence[str], keys: Sequence[tuple[str, str]], num_buckets: int
+        self, locations: Sequence[str], keys: Sequence[tuple[str, str]], num_buckets: int, hashing: str = SPARK
     ) -> list[dict[int, int] | str]:
-        return list(count_buckets(locations, keys, num_buckets))
+        return list(count_buckets(locations, keys, num_buckets, hashing))

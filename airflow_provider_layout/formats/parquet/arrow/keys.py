@@ -16,6 +16,7 @@ from airflow_provider_layout.formats.parquet.arrow.batches import PIECE_ROWS, Ba
 from airflow_provider_layout.formats.parquet.arrow.footers import open_parquet, why_only_spark_opens
 from airflow_provider_layout.formats.parquet.arrow.times import times_of
 from airflow_provider_layout.model.errors import NeedsSpark, describe
+from airflow_provider_layout.model.table import SPARK
 
 _BUFFER_BYTES = 2**20
 
@@ -27,7 +28,7 @@ def read_keys(files: Sequence[tuple[int, str]], keys: Sequence[tuple[str, str]])
 
 
 def count_buckets(
-    locations: Sequence[str], keys: Sequence[tuple[str, str]], num_buckets: int
+    locations: Sequence[str], keys: Sequence[tuple[str, str]], num_buckets: int, hashing: str = SPARK
 ) -> Iterator[dict[int, int] | str]:
     for location, source in zip(locations, read_ahead(_opened, locations), strict=True):
         if isinstance(source, str):
@@ -35,7 +36,7 @@ def count_buckets(
             continue
         with source:
             try:
-                yield _count(source, keys, num_buckets) if source.size() else {}  # Spark passes over an empty file.
+                yield _count(source, keys, num_buckets, hashing) if source.size() else {}  # Spark passes over those.
             except (TooLarge, pa.ArrowNotImplementedError) as error:
                 raise NeedsSpark(f"pyarrow cannot read the keys of {location}: {describe(error)}") from error
             except (OSError, pa.ArrowException, ValueError, LookupError) as error:
@@ -78,12 +79,12 @@ def _opened(location: str) -> Any:
         return describe(error)
 
 
-def _count(source: Any, keys: Sequence[tuple[str, str]], num_buckets: int) -> dict[int, int]:
+def _count(source: Any, keys: Sequence[tuple[str, str]], num_buckets: int, hashing: str) -> dict[int, int]:
     # Spark too cuts INT96 to microseconds.
     options = {"coerce_int96_timestamp_unit": "us", "buffer_size": _BUFFER_BYTES, "pre_buffer": False}
     file = open_parquet(source, page_checksum_verification=True, **options)
     metadata, paths = file.metadata, file.column_paths
-    buckets = Buckets(keys, num_buckets, partial(times_of, metadata, paths))
+    buckets = Buckets(keys, num_buckets, partial(times_of, metadata, paths), hashing)
     if not metadata.num_rows:
         return {}
     names = stored_names(keys, file.schema_arrow.names)

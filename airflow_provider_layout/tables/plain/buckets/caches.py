@@ -1,7 +1,8 @@
 """The wait for Spark applications to forget a bucket spec.
 
 One that has cached the spec of a partitioned table lists each partition only when it first needs it. It would read new
-files by the old spec, and silently miss rows. Nothing can clear its cache from outside.
+files by the old spec, and silently miss rows. Nothing can clear its cache from outside. Trino and Hive do the same with
+Hive's buckets, and in any table, since they list its files anew for each query.
 """
 
 from __future__ import annotations
@@ -31,8 +32,18 @@ _SPARK_TTL = "spark.sql.metadataCacheTTLSeconds"
 def cached_spec(target: Target, after: BucketSpec | None, ttl: timedelta | None) -> CachedSpec | None:
     """What must lapse before the table's files change to another spec. It refuses if nobody has said how long."""
     table = target.table
-    if not (table.buckets and table.partition_columns) or same_spec(table.buckets, after):
+    if not (table.buckets and (table.partition_columns or table.buckets.is_hive)) or same_spec(table.buckets, after):
         return None
+    if ttl is None and table.buckets.is_hive:
+        cause = (
+            "a Trino or Hive query that was planned with its bucket spec would silently miss rows once that changes,"
+            " and it is not known for how long any engine keeps it"
+        )
+        remedy = (
+            "Give reader_cache_ttl: the longest query, plus Trino's hive.metastore-cache-ttl if that is set"
+            " (0s if none runs during the change)."
+        )
+        raise Refused(table.name, cause, remedy)
     if ttl is None and (ttl := _spark_ttl(target)) is None:
         cause = (
             "a Spark application that has cached its bucket spec would silently miss rows once that changes,"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import Counter
 
 from airflow_provider_layout.commit.journal import TRANSITION, Change
@@ -9,16 +10,19 @@ from airflow_provider_layout.model.changes import RestoreRequest
 from airflow_provider_layout.model.errors import InvalidArgument, Refused
 from airflow_provider_layout.model.rebucketing import RebucketRequest, Transition
 from airflow_provider_layout.model.table import BucketSpec, Table
-from airflow_provider_layout.planning import files
+from airflow_provider_layout.planning import files, hive_buckets
 from airflow_provider_layout.planning.compaction import batched
 from airflow_provider_layout.planning.rebucketing import same_spec, skew, wanted_spec
 from airflow_provider_layout.tables.plain import refusals
+from airflow_provider_layout.tables.plain.buckets import hive
 from airflow_provider_layout.tables.plain.table import PlainTable, PlainTransaction
 
 
 def require_rebucketable(target: PlainTable) -> None:
     refusals.require_rewritable_format(target)
-    if target.table.hive_serde:
+    if cause := hive_buckets.obstacle(target.table):
+        raise Refused(target.table.name, cause, "Give into, to write it to a new table.")
+    if target.table.hive_serde and not hive_buckets.is_hashed_by_hive(target.table):
         cause = "it is a Hive SerDe table, and Spark's joins use only the buckets of data source tables"
         raise Refused(target.table.name, cause, "Give into, to write it to a new table.")
 
@@ -32,6 +36,8 @@ def for_rebucket(
         transition = Transition(table.buckets, wanted_spec(table, table.buckets, request, like))
         if not request.into:
             refusals.require_strict_readers(target)
+            hive.require_hashable(target, (transition.after, transition.before))
+            transition = dataclasses.replace(transition, irregular=hive.irregular_directories(target))
         return transition, None
     pending = transaction.pending[-1]
     transition = pending.read(TRANSITION, Transition)
@@ -49,7 +55,7 @@ def for_restore(
         cause = f"change {change.id} changed its bucket spec, which holds for the whole table"
         raise InvalidArgument(table.name, cause, "Name the table, and leave out where.")
 
-    inverse = Transition(old.after, old.before, change.id)
+    inverse = Transition(old.after, old.before, change.id, old.irregular)
     if transaction.pending:
         pending = transaction.pending[-1]
         if pending.read(TRANSITION, Transition).undoes == change.id:

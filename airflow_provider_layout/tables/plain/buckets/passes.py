@@ -59,10 +59,11 @@ def report(table: str, transition: Transition, passes: Sequence[Pass], fenced_se
             files_written += len(group.outputs)
             bytes_written += sum(file.size for file in group.outputs)
 
+    has_work = paths or transition.irregular or any(found.swaps.directories for found in passes)
     chosen = method(transition.before, transition.after)
     return RebucketReport(
         table=table,
-        way=(Method.NONE if chosen is Method.MEND and not paths else chosen).value,
+        way=(Method.NONE if chosen is Method.MEND and not has_work else chosen).value,
         before=transition.before,
         after=transition.after,
         files_renamed=renamed,

@@ -15,12 +15,13 @@ from airflow_provider_layout.model.plan import Notes, Plan
 from airflow_provider_layout.model.rebucketing import Confirmed, Manifest, StagedGroup, Transition
 from airflow_provider_layout.model.reports import Note, plural
 from airflow_provider_layout.model.rewriting import FileGroup, Listing
-from airflow_provider_layout.model.table import Entry, File
-from airflow_provider_layout.planning import files
+from airflow_provider_layout.model.table import BucketSpec, Entry, File
+from airflow_provider_layout.planning import files, hive_buckets
 from airflow_provider_layout.planning import rebucketing as planner
 from airflow_provider_layout.planning.compaction import batched, oddity
 from airflow_provider_layout.planning.swaps import replacing
 from airflow_provider_layout.tables.plain import refusals, rewriting
+from airflow_provider_layout.tables.plain.buckets import hive
 from airflow_provider_layout.tables.plain.buckets.provenance import Provenance
 from airflow_provider_layout.tables.plain.buckets.staged_work import StagedWork
 from airflow_provider_layout.tables.plain.buckets.survey import Survey, require_settled
@@ -42,6 +43,11 @@ class PartitionFiles:
     """Those that need no rewrite if their names tell the truth, each with its new bucket."""
     confirmed: set[File]
     """Those of them whose names do."""
+    before: BucketSpec | None
+    """The spec that its files were written for, as far as is known."""
+    after: BucketSpec
+    empty: Sequence[File] = ()
+    """Files with no rows, which only leave."""
     staged: Sequence[StagedGroup] = ()
 
     @property
@@ -55,18 +61,18 @@ class PartitionFiles:
 
     @property
     def has_work(self) -> bool:
-        return any(
-            entry.file not in self.confirmed or self.keepable[entry.file] != files.bucket_id(entry.name)
+        return bool(self.empty) or any(
+            entry.file not in self.confirmed or self.keepable[entry.file] != files.bucket_id(entry.name, self.after)
             for entry in self.entries
         )
 
     def swap(self) -> Swap:
-        outgoing = [file for group in self.staged for file in group.inputs]
+        outgoing = [*(file for group in self.staged for file in group.inputs), *self.empty]
         kept, stem = self.confirmed.difference(outgoing), _new_stem()
         renames = [
             Rename(file, planner.renamed(file.name, bucket, f"{stem}-{index}"))
             for index, (file, bucket) in enumerate(self.keepable.items())
-            if file in kept and bucket != files.bucket_id(file.name)
+            if file in kept and bucket != files.bucket_id(file.name, self.after)
         ]
         incoming = (Incoming(file, group.origin) for group in self.staged for file in group.outputs)
         return replacing(self.listing, incoming, outgoing, renames)
@@ -91,12 +97,14 @@ class Preparation:
         self._transaction = transaction
         self._target = transaction.target
         self._before, self._after = transition.before, transition.after
+        self._irregular = set(transition.irregular)
         self._staged_work = staged_work
         self._provenance = Provenance(transaction, transition.undoes, staged_work.location)
 
     def choose(self, listings: Sequence[Listing]) -> list[Listing]:
         """Those that have work, or a fence to object to. A refusal comes from here, and so before any work."""
         refusals.require_rewritable(self._target, listings)
+        hive.require_one_format(self._target, listings)
         chosen = [
             found
             for found in map(self._files_of, listings)
@@ -114,7 +122,7 @@ class Preparation:
             directories = {listing.partition.location for listing in touchable}
             partitions, confirmed, misplaced = self._confirm([p for p in partitions if p.directory in directories])
             partitions = self._with_earlier_work(partitions)
-            groups, unusable = self._group_files(partitions, to_rewrite)
+            partitions, groups, unusable = self._group_files(partitions, to_rewrite)
             self._transaction.require_able(groups=groups)
             yield RebucketPlan(
                 groups=tuple(groups),
@@ -149,7 +157,22 @@ class Preparation:
         keepable = planner.keepable((f for f in found if f.name not in restored), self._before, self._after)
         keepable |= planner.keepable((f for f in found if f.name in restored), self._after, self._after)
         confirmed = self._staged_work.confirmed(directory) & keepable.keys()
-        return PartitionFiles(listing, entries, restored, keepable, confirmed)
+        known = PartitionFiles(listing, entries, restored, keepable, confirmed, self._before, self._after)
+        return self._with_hives_rules(known) if self._after.is_hive else known
+
+    def _with_hives_rules(self, found: PartitionFiles) -> PartitionFiles:
+        """Nothing checks a file's order, so one stays only if it was written under a record that had the order."""
+        table, partition = self._target.table, found.listing.partition
+        blank = [entry.file for entry in files.data_files(found.listing.entries) if not entry.file.size]
+        empty = hive.surplus_empty_files(found.listing, self._after, self._provenance.restored(found.directory, blank))
+        if found.directory in self._irregular:
+            return dataclasses.replace(found, keepable={}, confirmed=set(), before=None, empty=empty)
+        if table.buckets and not hive_buckets.has_other_record(partition, table.buckets):
+            return dataclasses.replace(found, empty=empty)
+        keepable = {
+            f: bucket for f, bucket in found.keepable.items() if f in found.confirmed or f.name in found.restored
+        }
+        return dataclasses.replace(found, keepable=keepable, empty=empty)
 
     def _misnamed(self, found: PartitionFiles) -> list[str]:
         return [
@@ -184,7 +207,9 @@ class Preparation:
         staged = self._staged_work.groups({found.directory: {e.file for e in found.entries} for found in partitions})
         return [dataclasses.replace(found, staged=staged[found.directory]) for found in partitions]
 
-    def _group_files(self, partitions: Sequence[PartitionFiles], to_rewrite: bool) -> tuple[list[FileGroup], Notes]:
+    def _group_files(
+        self, partitions: Sequence[PartitionFiles], to_rewrite: bool
+    ) -> tuple[list[PartitionFiles], list[FileGroup], Notes]:
         wanted, odd = [], []
         for found in partitions:
             done = found.confirmed.union(*(group.inputs for group in found.staged))
@@ -192,12 +217,13 @@ class Preparation:
             odd += [Note(f"{found.directory}/{entry.name}", reason) for entry in entries if (reason := oddity(entry))]
             wanted.append((found.listing, [entry for entry in entries if not oddity(entry)]))
         footers, unread = rewriting.read_footers(self._target, wanted, self._after.sort_by, to_rewrite=to_rewrite)
-        groups = [
-            group
-            for found, own in zip(partitions, footers, strict=True)
-            for group in planner.group_files(self._target.table, found.listing, own, self._before, self._after)
-        ]
-        return self._target.runner.adopt(groups), Notes.leaving_alone(odd) + unread
+        known, groups = [], []
+        for found, own in zip(partitions, footers, strict=True):
+            filled, empty, unclear = hive.sorted_out(self._target.table, self._after, found.listing, own)
+            known.append(dataclasses.replace(found, empty=[*found.empty, *empty]))
+            groups += planner.group_files(self._target.table, found.listing, filled, found.before, self._after)
+            odd += unclear
+        return known, self._target.runner.adopt(groups), Notes.leaving_alone(odd) + unread
 
     def _stage(self, batch: Sequence[FileGroup]) -> tuple[list[StagedGroup], Notes]:
         target, work = self._target, self._staged_work
@@ -209,7 +235,9 @@ class Preparation:
             for at, done in staged.items()
             for group, outputs in done
         ]
-        expected = {at: files.bucket_id(file.name) or 0 for _, outputs in made for at, file in outputs.items()}
+        expected = {
+            at: files.bucket_id(file.name, self._after) or 0 for _, outputs in made for at, file in outputs.items()
+        }
         misplaced = target.runner.misplaced(target.table, self._after, expected, are_new=True)
         checksums = dict(zip(expected, checksums_of(target.store, list(expected), are_large=True), strict=True))
         sound = [

@@ -26,6 +26,7 @@ class StagedWork:
         self._work, table = transaction.work, transaction.target.table
         keys = transition.after.bucket_by if transition.after else ()
         types = [column.type for column in table.columns if column.name in keys]
+        types += [str(transition.after)] if transition.after and transition.after.is_hive else []
         # Stored work is found again by this name, so the transition must go on printing as it does.
         self.location = f"{self._work.staged}/{digest(table.created, table.location, str(transition), types)}"
         self._groups: Spool[StagedGroup] = Spool()

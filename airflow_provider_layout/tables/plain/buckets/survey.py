@@ -14,6 +14,7 @@ from airflow_provider_layout.model.rewriting import Listing
 from airflow_provider_layout.model.table import Partition
 from airflow_provider_layout.planning.compaction import few_at_a_time
 from airflow_provider_layout.planning.files import data_files
+from airflow_provider_layout.planning.hive_buckets import is_hashed_by_hive
 from airflow_provider_layout.planning.rebucketing import BucketSizes
 from airflow_provider_layout.tables.plain.spool import Spool
 from airflow_provider_layout.tables.plain.table import PlainTable, PlainTransaction
@@ -38,7 +39,7 @@ class Survey:
 
 
 def survey(target: PlainTable, partitions: Sequence[Partition], choose: Choice | None = None) -> Survey:
-    chosen, outlines, sizes, notes = Spool[Listing](), [], BucketSizes(), []
+    chosen, outlines, sizes, notes = Spool[Listing](), [], BucketSizes(is_hashed_by_hive(target.table)), []
     chosen_bytes = 0
     for listings, unlisted in map(target.movable_listings, few_at_a_time(partitions)):
         notes.append(unlisted)

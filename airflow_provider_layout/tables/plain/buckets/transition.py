@@ -6,6 +6,8 @@
 4. Set the new spec, if the table is still as step 1 left it.
 5. List once more, for a file that landed between the last listing and the new spec.
 
+With Hive's buckets, the partitions' own records lose the spec after step 1, and get the new one before step 4.
+
 Every step works from what the table holds, so recovery is the same steps again.
 """
 
@@ -30,7 +32,7 @@ from airflow_provider_layout.planning.compaction import batched
 from airflow_provider_layout.planning.files import data_files
 from airflow_provider_layout.planning.rebucketing import same_spec, skew
 from airflow_provider_layout.tables.plain import undoing
-from airflow_provider_layout.tables.plain.buckets import caches, passes, spec
+from airflow_provider_layout.tables.plain.buckets import caches, hive, passes, spec
 from airflow_provider_layout.tables.plain.buckets.passes import Pass
 from airflow_provider_layout.tables.plain.buckets.preparation import Preparation
 from airflow_provider_layout.tables.plain.buckets.staged_work import StagedWork
@@ -63,6 +65,7 @@ class BucketChange:
         self._target = transaction.target
         self._unfinished = unfinished
         self._ttl = reader_cache_ttl
+        self._is_hives = bool(transition.after and transition.after.is_hive)
         self._staged_work = StagedWork(transaction, transition)
         self._passes: list[Pass] = []
         self._survey: Survey | None = None
@@ -99,13 +102,17 @@ class BucketChange:
         self._adopt()
         if self._unfinished or transition.undoes:
             self._change_spec(None)
-        elif not same_spec(transition.before, transition.after):
+        elif not same_spec(transition.before, transition.after) or transition.irregular:
             self._cached_spec()  # A refusal must come before any work.
             staged = self._stage(when_quiet=False)
             self._require_none(staged.problems)
             self._change_spec(staged)
         elif (staged := self._stage(when_quiet=False)).swaps or staged.problems:
-            self._converge(staged)  # The spec stays, so these are swaps like any other.
+            if self._is_hives and hive.removes_positional_files(staged.swaps):
+                self._require_none(staged.problems)
+                self._change_spec(staged)
+            else:
+                self._converge(staged)  # The spec stays, so these are swaps like any other.
 
     def report(self) -> RebucketReport:
         return passes.report(self._target.table.name, self.transition, self._passes, self._transaction.fenced_seconds)
@@ -154,6 +161,9 @@ class BucketChange:
         if not (resumed and resumed.has(SPECIFIED)):
             change = resumed or self._remove_spec()
             change.write(ALTERED, Mark())
+            if self._is_hives:
+                transaction.lease.check()
+                hive.set_records(self._target, None)
             if change.has(CACHED):
                 change.write(REMOVED, SpecRemoved(time.time()))
             if (lapses_at := caches.lapses_at(change, self._ttl)) > time.time():
@@ -167,11 +177,20 @@ class BucketChange:
                 self.inverses = self._invert()
                 self._commit(self.inverses)
             self._converge(staged)
+            self._set_records()
             transaction.lease.check()
             spec.set_spec(self._target, transition.after)
             change.write(SPECIFIED, Mark())
         self._converge(None)
+        self._set_records()
         self._staged_work.clear()
+
+    def _set_records(self) -> None:
+        """Only of the partitions whose files the last listing found in order."""
+        if self._is_hives and self._survey:
+            self._transaction.lease.check()
+            directories = {listing.partition.location for listing in self._survey.outlines}
+            hive.set_records(self._target, self.transition.after, directories)
 
     def _remove_spec(self) -> Change:
         transaction, cached = self._transaction, self._cached_spec()
@@ -218,8 +237,13 @@ class BucketChange:
         """Wherever the earlier change's own files are intact. Other partitions are left to be rewritten."""
         transaction, swaps, inverses = self._transaction, Spool[Swap](), Spool[Swap]()
         earlier = next(other for other in transaction.changes if other.id == self.transition.undoes)
+        irregular, rewritten = set(self.transition.irregular), {}
         for swap in earlier.committed():
-            swaps.add(swap.directory, [swap])
+            if swap.directory in irregular:
+                rewritten[swap.partition.name] = "its own record had other buckets than the table"
+            else:
+                swaps.add(swap.directory, [swap])
+        transaction.warnings += [f"{name} does not get its old files back: {why}." for name, why in rewritten.items()]
         partitions = [found for found in self._target.partitions(unregistered=True) if found.location in swaps]
         listings = self._target.each_listing(partitions)
         planned = (undoing.invert_files(earlier, at, swaps.get(at.partition.location)) for at in listings)
