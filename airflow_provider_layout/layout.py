@@ -15,6 +15,7 @@ from airflow_provider_layout.model import (
     maintenance,
     readiness,
     rebucketing,
+    repartitioning,
     vacuuming,
 )
 from airflow_provider_layout.model import partitions as parts
@@ -287,6 +288,32 @@ class Layout:
         :param dry_run: Report what would be done, and write nothing.
         """
         return cast("rebucketing.RebucketReport", self.run(rebucketing.RebucketRequest.parse(locals())))
+
+    def repartition(
+        self,
+        table: str,
+        *,
+        into: str,
+        partition_by: Sequence[str] | str | None = None,
+        file_format: str | None = None,
+        target_file_size: int | str = compaction.TARGET_FILE_SIZE,
+        settle_time: Duration = SETTLE_TIME,
+        dry_run: bool | str = False,
+    ) -> repartitioning.RepartitionReport:
+        """Copy a table into a new one with other partitions or another format, or bring that copy up to date.
+
+        :param table: The name of the table to copy, such as db.events. It is not changed.
+        :param into: The name of the new table. If an earlier run made it, it is brought up to date.
+        :param partition_by: The new partition columns, each a column or a named expression such as substr(hour, 1, 7)
+            AS month, or [] for none. Without it, they are the source's.
+        :param file_format: The new table's format: parquet or orc. Without it, that is orc for an ORC source, and
+            otherwise parquet.
+        :param target_file_size: The size that new files should have. The default is 256MB.
+        :param settle_time: How old the files of Trino, Flink and other writers that commit in place must be before they
+            are touched. The default is 6h.
+        :param dry_run: Report what would be done, and write nothing.
+        """
+        return cast("repartitioning.RepartitionReport", self.run(repartitioning.RepartitionRequest.parse(locals())))
 
     def restore(
         self,

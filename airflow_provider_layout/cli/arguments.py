@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from airflow_provider_layout import __version__
-from airflow_provider_layout.model import ages, compaction, copartitioning, dialect, values
+from airflow_provider_layout.model import ages, compaction, copartitioning, dialect, repartitioning, values
 from airflow_provider_layout.model.errors import InvalidArgument
 from airflow_provider_layout.model.help import help_of, public_fields
 from airflow_provider_layout.model.operations import REQUESTS
@@ -20,10 +20,12 @@ from airflow_provider_layout.submission.job import Order
 _PROGRAM = "airflow-layout"
 _JSON = "Print the report, or the error, as JSON."
 _SETTINGS = (copartitioning.spark_settings, dialect.read_options)
-_LISTS = (values.partitions, values.columns, copartitioning.table_names, *_SETTINGS)
+_COLUMNS = (values.columns, repartitioning.partition_columns)
+_LISTS = (values.partitions, *_COLUMNS, copartitioning.table_names, *_SETTINGS)
 _PLACEHOLDERS: dict[Any, str] = {
     values.partitions: "COLUMN=VALUE/...",
     values.columns: "COLUMN,...",
+    repartitioning.partition_columns: "COLUMN,...",
     values.size: "SIZE",
     values.budget: "SIZE",
     values.duration: "DURATION",
@@ -165,4 +167,4 @@ def _join(items: list[str], kind: Any) -> str | list[str] | dict[str, str]:
     """The values of a repeated flag as one value. One alone may itself be JSON."""
     if kind in _SETTINGS and all(re.match(r"[\w.-]+=", item) for item in items):
         return dict(map(_setting, items))
-    return ",".join(items) if len(items) == 1 or kind is values.columns else items
+    return ",".join(items) if len(items) == 1 or kind in _COLUMNS else items

@@ -130,7 +130,7 @@ class DirectEngine(Engine):
             self._session.refresh(table)
 
     def require_able(self, request: Request) -> None:
-        if getattr(request, "into", None):
+        if request.operation == "rebucket" and getattr(request, "into", None):
             raise NeedsSpark(_COPY)
 
     def prepare(self, request: Request) -> None:

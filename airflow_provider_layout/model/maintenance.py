@@ -30,6 +30,7 @@ _COUNTS_OF_WORK = (
     "partitions_dropped",
     "partitions_compacted",
     "partitions_restored",
+    "partitions_written",
     "leftovers_cleared",
 )
 

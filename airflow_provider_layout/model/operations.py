@@ -12,6 +12,7 @@ from airflow_provider_layout.model import (
     partitions,
     readiness,
     rebucketing,
+    repartitioning,
     vacuuming,
 )
 from airflow_provider_layout.model.requests import Request
@@ -27,6 +28,7 @@ REQUESTS: dict[str, type[Request]] = {
         copartitioning.CoPartitioningRequest,
         readiness.CheckPartitionsRequest,
         rebucketing.RebucketRequest,
+        repartitioning.RepartitionRequest,
         changes.RestoreRequest,
         partitions.RepairRequest,
         partitions.AddPartitionsRequest,

@@ -9,6 +9,7 @@ from airflow_provider_layout.operators.partitions import (
     MsckRepairOperator,
 )
 from airflow_provider_layout.operators.rebucketing import RebucketTableOperator
+from airflow_provider_layout.operators.repartitioning import RepartitionTableOperator
 from airflow_provider_layout.operators.vacuuming import VacuumTableOperator
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "MsckRepairOperator",
     "RebucketTableOperator",
     "RecoverTableOperator",
+    "RepartitionTableOperator",
     "RestoreTableOperator",
     "VacuumTableOperator",
 ]

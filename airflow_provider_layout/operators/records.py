@@ -40,7 +40,18 @@ TABLE, SURVEY, JOIN = "table", "survey", "join"
 """A record is about one table, about many, or about a join."""
 
 CHANGES = frozenset(
-    ("compact", "rebucket", "restore", "repair", "add_partitions", "drop_partitions", "recover", "vacuum", "maintain")
+    (
+        "compact",
+        "rebucket",
+        "repartition",
+        "restore",
+        "repair",
+        "add_partitions",
+        "drop_partitions",
+        "recover",
+        "vacuum",
+        "maintain",
+    )
 )
 """The operations that change a table."""
 

@@ -12,13 +12,14 @@ from statistics import median_high, median_low
 from airflow_provider_layout.model.compaction import TARGET_FILE_SIZE
 from airflow_provider_layout.model.findings import MAX_NAMED, Finding, Severity
 from airflow_provider_layout.model.inspection import Profile
-from airflow_provider_layout.model.names import partition_name, quote, split_name
+from airflow_provider_layout.model.names import partition_name, quote
 from airflow_provider_layout.model.rebucketing import MAX_BUCKETS
 from airflow_provider_layout.model.reports import format_size, plural
 from airflow_provider_layout.model.retention import AppliedRetention
 from airflow_provider_layout.model.table import BucketSpec
 from airflow_provider_layout.planning import hive_buckets
-from airflow_provider_layout.planning.formats import REWRITABLE
+from airflow_provider_layout.planning.copies import repartition_words
+from airflow_provider_layout.planning.formats import REWRITABLE, owner_by_metadata
 from airflow_provider_layout.planning.inventory import Inventory
 from airflow_provider_layout.planning.join_remedies import FEWEST_BUCKETS
 from airflow_provider_layout.planning.partitions import Directory
@@ -128,14 +129,15 @@ class Adviser:
 
     def _unmergeable(self) -> Iterator[Finding]:
         if example := self.inventory.unmergeable_example:
-            count = self.inventory.unmergeable_files
+            count, table = self.inventory.unmergeable_files, self.inventory.table
+            converts = table.in_metastore and table.format in ("json", "csv") and not table.hive_serde
             yield self._finding(
                 Severity.SLOW if count * 10 >= self.profile.files else Severity.NOTE,
                 "unmergeable",
                 f"it has {plural(count, 'small file')} that cannot be merged as they are; {example.name}: "
                 + example.reason,
-                "Remove that cause, or have their writer make larger files",
-                None,
+                "Remove that cause, or have their writer make larger files" + (", or convert it" if converts else ""),
+                self.command(*repartition_words(table)) if converts else None,
             )
 
     def _large_files(self) -> Iterator[Finding]:
@@ -293,17 +295,10 @@ class Adviser:
                 _sql(f"ANALYZE TABLE {table.sql_name} COMPUTE STATISTICS NOSCAN"),
             )
 
-    def _copy(self, partition_by: tuple[str, ...]) -> str:
-        table = self.inventory.table
-        *database, name = split_name(table.name)
-        clauses = [f"CREATE TABLE {quote(*database, f'{name}_repartitioned')}"]
-        clauses += [f"USING {'orc' if table.format == 'orc' else 'parquet'}"]
-        clauses += [f"PARTITIONED BY ({', '.join(map(quote, partition_by))})"] if partition_by else []
-        if spec := table.buckets:
-            clauses += [f"CLUSTERED BY ({', '.join(map(quote, spec.bucket_by))})"]
-            clauses += [f"SORTED BY ({', '.join(map(quote, spec.sort_by))})"] if spec.sort_by else []
-            clauses += [f"INTO {spec.num_buckets} BUCKETS"]
-        return _sql(" ".join([*clauses, f"AS SELECT * FROM {table.sql_name}"]))
+    def _copy(self, partition_by: tuple[str, ...]) -> str | None:
+        if owner_by_metadata(self.inventory.table):  # Only a plain table is copied.
+            return None
+        return self.command(*repartition_words(self.inventory.table, partition_by))
 
     def _scoped(self, verb: str, *words: str) -> str:
         where = ("--where", self.profile.where) if self.profile.where else ()

@@ -1,60 +1,62 @@
-"""Makes a bucketed copy of a table, under a name of its own."""
+"""Copies a table's rows into another, with other partitions, buckets or format."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from airflow_provider_layout.model.copies import Shape, Tally
+from airflow_provider_layout.model.names import Spec
 from airflow_provider_layout.model.rewriting import Listing
 from airflow_provider_layout.model.table import BucketSpec, Partition, Table
 from airflow_provider_layout.stores.base import Store
 
-Fingerprint = tuple[int, ...]
-"""Equal for the same rows in any order. Compare only those of one copier."""
-
 
 @dataclass(frozen=True)
-class Filled:
-    seen: Fingerprint | None = None
-    """That of the rows that were read, if it was taken on the way. A task that ran twice counts twice in it."""
-    unregistered: tuple[Partition, ...] = ()
-    """The partitions that got files, and that the caller must add to the catalog."""
+class Selection:
+    """Some of a table's files. Rows of any other are passed over, so that writers may go on appending."""
+
+    table: Table
+    listings: Sequence[Listing]
+    """With the data files alone."""
+    specs: Sequence[Spec] | None
+    """The partitions that have them, or None for all."""
+    directory_of: Callable[[str], str | None]
+    """For a file that a reader of the table found: the location of its listing, or None if it is not selected."""
 
 
 class Copier(ABC):
     """Tables are read by name, as a query reads them, so the source may have any format."""
 
     @abstractmethod
-    def count(self, table: Table) -> int:
-        """How many rows a table has."""
+    def time_zone(self) -> str:
+        """The one that holds for a shape that has none."""
 
     @abstractmethod
     def rows_by_bucket(self, table: Table, spec: BucketSpec) -> dict[int, int]:
         """How many rows each bucket of a copy would get. One that gets none is left out."""
 
     @abstractmethod
-    def create(self, name: str, like: Table, spec: BucketSpec, properties: Mapping[str, str]) -> None:
-        """Make an empty table with another's columns. It has the properties from its first moment."""
+    def tally(self, selection: Selection, shape: Shape) -> Tally:
+        """Read every row. It refuses a malformed record, and an expression that may not decide a partition."""
+
+    @abstractmethod
+    def location_for(self, name: str) -> str:
+        """The directory that `create` or `rename` would give a table."""
+
+    @abstractmethod
+    def create(self, name: str, source: Table, shape: Shape, properties: Mapping[str, str]) -> None:
+        """Make an empty table for another's rows. It has the properties from its first moment."""
 
     @abstractmethod
     def fill(
-        self,
-        draft: Table,
-        store: Store,
-        source: Table,
-        partitions: Sequence[Partition],
-        listing_of: Callable[[Partition], Listing],
-        max_rows: int,
-    ) -> Filled:
-        """Write the source's rows into the buckets of `draft`, which is on `store`.
+        self, draft: Table, store: Store, selection: Selection, shape: Shape, tally: Tally, file_size: int
+    ) -> tuple[Partition, ...]:
+        """Write the tally's shares into `draft`, which is on `store`, in files of up to about `file_size`.
 
-        `partitions` are the source's, of which few may need listing. `max_rows` is for one file, and 0 is no limit.
+        Returns the partitions that got files, and that the caller must add to the catalog.
         """
-
-    @abstractmethod
-    def fingerprint(self, table: Table, only: Iterable[str] | None = None) -> Fingerprint:
-        """That of a table's rows, or of those in the files at these locations."""
 
     @abstractmethod
     def rename(self, name: str, new_name: str) -> None:

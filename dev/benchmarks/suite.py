@@ -4,7 +4,7 @@ import time
 import traceback
 from pathlib import Path
 
-from dev.benchmarks import doors, growth, rebucket, results, speed, stores, warm
+from dev.benchmarks import doors, growth, rebucket, repartition, results, speed, stores, warm
 from dev.benchmarks.harness import print_table
 from dev.benchmarks.inputs import Inputs
 from dev.benchmarks.shapes import SHAPES
@@ -12,7 +12,7 @@ from dev.benchmarks.works import MAIN, WORKS
 
 _GROWING = {f"growth-{work.name}": work for work in MAIN}
 GROWTH = list(_GROWING)
-WARM = ["warm-small", "warm-medium", "warm-bucketed", "warm-orc", "warm-rebucket"]
+WARM = ["warm-small", "warm-medium", "warm-bucketed", "warm-orc", "warm-rebucket", "warm-repartition"]
 NAMES = [*WORKS, *GROWTH, *WARM]
 _PUBLISHED = Path(__file__).resolve().parents[2] / "docs/images"
 
@@ -51,6 +51,8 @@ class _Suite:
             self._growth.append(growth.measure(site, disk, self._inputs(work.shape), work))
         elif name == "warm-rebucket":
             rebucket.measure(site, disk, self._inputs("bucketed"), repeats)
+        elif name == "warm-repartition":
+            repartition.measure(site, disk, self._inputs("small"), repeats)
         else:
             warm.measure(site, disk, self._inputs(name.removeprefix("warm-")), repeats)
 

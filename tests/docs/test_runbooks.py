@@ -1,9 +1,12 @@
 """Each runbook, followed to the letter, mends what it is for."""
 
 import shutil
+from unittest import mock
 
 import pytest
 
+from airflow_provider_layout.operations import repair
+from tests.docs.conftest import blocks
 from tests.support import at, data_files, kill, lapsed_leases, read, root_of
 
 PAGE = "docs/runbooks.md"
@@ -35,6 +38,24 @@ def test_a_join_began_to_shuffle_and_changing_a_bucket_count(joined, follow):
     assert (first["shuffles"], last["shuffles"]) == (1, 0)
     *_, last = follow(PAGE, "Changing a bucket count")
     assert [(table["num_buckets"], table["rows"]) for table in last["layouts"]] == [(8, 40), (8, 40)]
+
+
+def test_moving_to_other_partitions_or_another_format(spark, events, follow):
+    section, register = "Moving to other partitions or another format", repair.repair
+
+    def after_a_late_write(*arguments):
+        spark.range(1).write.parquet(str(root_of(spark, events) / "dt=2024-02-01/country=RO"))
+        return register(*arguments)
+
+    with mock.patch.object(repair, "repair", after_a_late_write):
+        _, first, _, last, _ = follow(PAGE, section)
+    for statement in blocks(PAGE, "sql", section)[0].splitlines():
+        spark.sql(statement)
+
+    assert (first["rows_written"], last["written"]) == (24, ["month=2024-02"])
+    assert sorted(spark.table(events).drop("month").collect()) == sorted(spark.table("db.events_old").collect())
+    spark.sql("DROP TABLE db.events_old")
+    assert sum(read(spark, events).values()) == 25
 
 
 def test_a_row_count_changed_and_partitions_are_missing(spark, layout, events, follow):

@@ -19,7 +19,8 @@ from airflow_provider_layout.planning.files import bucket_id
 from airflow_provider_layout.runners.spark import runner
 from airflow_provider_layout.runners.spark.copying import SparkCopier
 from airflow_provider_layout.tables.plain import spool
-from airflow_provider_layout.tables.plain.buckets import copy
+from airflow_provider_layout.tables.plain.copies import drafts
+from airflow_provider_layout.tables.plain.copies.snapshot import Snapshot
 from tests.support import (
     ORC_FOR_SPARK,
     Killed,
@@ -284,29 +285,29 @@ def test_into_waits_for_a_job_that_has_committed_half_of_its_files(spark, layout
 
 
 @pytest.mark.core
-def test_into_makes_no_table_of_a_write_that_began_just_before_the_copy(spark, layout, name):
+def test_into_leaves_out_a_write_that_began_just_before_the_copy(spark, layout, name):
     root = make_table(spark, name, clause=FOUR)
-    write_copy = copy.write_copy
+    rows, tally = read(spark, name), Snapshot.tally
 
     def after_half_a_commit(*args):
         shutil.copy(data_files(root)[0], root / "p=0/part-1_00000.c000.snappy.parquet")
-        return write_copy(*args)
+        return tally(*args)
 
-    with mock.patch.object(copy, "write_copy", after_half_a_commit), pytest.raises(LayoutError, match="half of"):
+    with mock.patch.object(Snapshot, "tally", after_half_a_commit):
         layout.rebucket(name, into=f"{name}_new")
 
-    assert spark.sql(f"SHOW TABLES LIKE '{name.split('.')[1]}_*'").collect() == []
+    assert read(spark, f"{name}_new") == rows != read(spark, name)
 
 
 def while_copying(spark, statement):
     """Runs a statement once Spark has written the copy, and before that is verified."""
-    verify = copy._verify_rows
+    verify = drafts._verify_rows
 
     def interposed(*args):
         spark.sql(statement)
-        verify(*args)
+        return verify(*args)
 
-    return mock.patch.object(copy, "_verify_rows", interposed)
+    return mock.patch.object(drafts, "_verify_rows", interposed)
 
 
 @pytest.mark.core
@@ -339,7 +340,7 @@ def test_into_drops_the_draft_of_a_killed_run_and_no_other_table(spark, layout, 
     def tables():
         return {table for table in SparkCatalog(spark).members("default.*") if table.startswith(f"{name}_")}
 
-    with mock.patch.object(copy, "_verify_buckets", side_effect=Killed), pytest.raises(Killed):
+    with mock.patch.object(drafts, "_verify_buckets", side_effect=Killed), pytest.raises(Killed):
         layout.rebucket(name, into=f"{name}_new")
     assert len(tables() - {lookalike, f"{name}_new"}) == 1
 
@@ -349,7 +350,7 @@ def test_into_drops_the_draft_of_a_killed_run_and_no_other_table(spark, layout, 
     assert read(spark, f"{name}_new") == read(spark, name)
 
 
-def test_into_is_not_blocked_by_the_directory_of_a_draft_that_was_never_registered(spark, layout, name):
+def test_into_leaves_no_directory_of_a_draft_that_was_never_registered(spark, layout, name):
     root = make_table(spark, name, clause=FOUR)
 
     def fill_the_disk(copier, draft, *_):
@@ -358,6 +359,7 @@ def test_into_is_not_blocked_by_the_directory_of_a_draft_that_was_never_register
 
     with mock.patch.object(SparkCopier, "create", fill_the_disk), pytest.raises(LayoutError, match="injected"):
         layout.rebucket(name, into=f"{name}_new")
+    assert not list(root.parent.glob(f"{root.name}_new*"))
 
     layout.rebucket(name, into=f"{name}_new")
 

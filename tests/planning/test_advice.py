@@ -120,7 +120,7 @@ def test_small_partitions_are_merged_only_as_far_as_needed():
     finding = advice({(day, hour): [8 * MB] for day in range(50) for hour in range(24)})["small_partitions"]
     assert "1,200 partitions typically hold 8.0 MB" in finding.cause
     assert "by c0 alone, into 50 partitions of 192.0 MB" in finding.remedy
-    assert "PARTITIONED BY (`c0`) AS SELECT" in finding.command
+    assert finding.command == "repartition db.t --into db.t_repartitioned --partition-by c0"
 
 
 def test_too_many_partition_columns_are_named_even_when_partitions_are_large():

@@ -12,6 +12,7 @@ from airflow_provider_layout.model.names import is_path
 from airflow_provider_layout.model.rewriting import Listing
 from airflow_provider_layout.model.table import Entry, base_name, parent
 from airflow_provider_layout.planning import files, formats
+from airflow_provider_layout.planning.copies import repartition_words
 from airflow_provider_layout.tables.plain.table import PlainTable
 
 _LENIENT = ("ignoreCorruptFiles", "ignoreMissingFiles")
@@ -52,13 +53,13 @@ def refuse_if_owned(target: PlainTable, owner: str | None) -> None:
 
 def require_rewritable_format(target: PlainTable) -> None:
     if target.table.in_metastore and target.table.format not in formats.REWRITABLE:
-        remedy = "Only Parquet and ORC are sorted or bucketed; convert it with repartition first."
+        remedy = f"Only Parquet and ORC are sorted or bucketed. {_conversion(target)}"
         _refuse_format(target, str(target.table.format), remedy)
 
 
 def require_compactable_format(target: PlainTable) -> None:
     if target.table.in_metastore and target.table.format not in formats.COMPACTABLE:
-        remedy = "Only Parquet, ORC, Avro, JSON, CSV and text are compacted; convert it with repartition first."
+        remedy = f"Only Parquet, ORC, Avro, JSON, CSV and text are compacted. {_conversion(target)}"
         _refuse_format(target, str(target.table.format), remedy)
 
 
@@ -143,6 +144,10 @@ def _require_unowned(target: PlainTable, directory: str, seen: set[str]) -> None
         seen.add(directory)
         refuse_if_owned(target, formats.owner_by_name(base_name(directory)) or owner_at(target, directory))
         directory = parent(directory)
+
+
+def _conversion(target: PlainTable) -> str:
+    return f"`{target.context.command(*repartition_words(target.table))}` converts it."
 
 
 def _refuse_format(target: PlainTable, found: str, remedy: str) -> NoReturn:

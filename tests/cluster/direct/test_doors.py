@@ -111,6 +111,20 @@ def test_a_session_beside_a_metastore_sees_the_change_and_gets_what_needs_it(spa
     assert (report.engine, report.engine_reason) == ("spark", "a new table is written by Spark")
 
 
+def test_a_repartition_needs_spark_only_for_rows_that_it_has_not_read(spark, metastore_uri, direct, name):
+    make_table(spark, name, using="json")
+    wanted = {"into": f"{name}_copy", "partition_by": "p + 1 AS q"}
+    with pytest.raises(Refused, match="a new table is written by Spark"):
+        direct.repartition(name, **wanted)
+    assert Layout(spark, metastore=metastore_uri).repartition(name, **wanted).engine == "spark"
+
+    assert direct.repartition(name, **wanted).way == "none"
+    direct.drop_partitions(name, partitions="p=0")
+    assert direct.repartition(name, **wanted).dropped == ("q=1",)
+
+    assert sum(read(spark, f"{name}_copy").values()) == sum(read(spark, name).values()) == 12
+
+
 def test_a_bare_name_is_in_the_sessions_current_database(spark, metastore_uri, name, request):
     table = name.partition(".")[2]
     spark.sql(f"CREATE DATABASE of_{table}")

@@ -44,6 +44,23 @@ def test_rebucket_and_restore(spark, layout, name, location, count):
     assert (read(spark, name), files(spark, location)) == (rows, old)
 
 
+def test_repartition_catches_up_and_restore_undoes_that(spark, layout, name, location):
+    database = f"of_{name.partition('.')[2]}"
+    spark.sql(f"CREATE DATABASE {database} LOCATION '{location}.db'")
+    make_table(spark, name, files=1, clause=f"LOCATION '{location}'")
+    layout.repartition(name, into=(new := f"{database}.new"))
+    before = read(spark, new)
+    assert before == read(spark, name)
+    spark.sql(f"INSERT INTO {name} VALUES (98, 'late', 1), (99, 'late', 7)")
+
+    report = layout.repartition(name, into=new)
+
+    assert (report.written, read(spark, new)) == (("p=1", "p=7"), read(spark, name))
+    assert layout.repartition(name, into=new).way == "none"
+    layout.restore(new, report.change_id)
+    assert read(spark, new) == before
+
+
 def test_repair_drop_and_restore(spark, layout, name, location):
     spark.sql(f"CREATE TABLE {name} (id BIGINT, p INT) USING parquet PARTITIONED BY (p) LOCATION '{location}'")
     spark.range(0, 7, 1, 1).selectExpr("id", "int(id) AS p").write.partitionBy("p").mode("append").parquet(location)

@@ -1,0 +1,159 @@
+"""Every copy is written and verified as a draft: a table of another name, which no reader knows."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import re
+import secrets
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from airflow_provider_layout.commit.mover import files_below
+from airflow_provider_layout.model.copies import SOURCE, Shape, Tally
+from airflow_provider_layout.model.errors import LayoutError, Refused
+from airflow_provider_layout.model.names import quote
+from airflow_provider_layout.model.registration import Registration
+from airflow_provider_layout.model.rewriting import Listing
+from airflow_provider_layout.model.table import BucketSpec, File, parent
+from airflow_provider_layout.planning import copies, files
+from airflow_provider_layout.planning.rebucketing import MAX_FILE_BYTES
+from airflow_provider_layout.tables.plain.copies.snapshot import Snapshot, registered
+from airflow_provider_layout.tables.plain.table import PlainTable
+
+log = logging.getLogger(__name__)
+
+_INFIX = "__layout_draft_"
+
+
+@dataclass(frozen=True)
+class Draft:
+    target: PlainTable
+    listings: Mapping[str, Listing]
+    """The data files of each partition that has rows, by its name."""
+
+    def files(self, partition: str) -> list[File]:
+        return [entry.file for entry in self.listings[partition].entries]
+
+    def publish(self, into: str) -> PlainTable:
+        """It appears under its name by one rename."""
+        target = self.target
+        target.engine.copier.rename(target.table.sql_name, quote(*target.catalog.resolve(into)))
+        new = PlainTable(target.context, into)
+        found = Snapshot.of(new, registered(new)).listings.values()
+        digests = {at.partition.name: copies.copy_digest(entry.file for entry in at.entries) for at in found}
+        if any(digests.get(name) != copies.copy_digest(self.files(name)) for name in self.listings):
+            cause = f"the catalog gave it its name, but its files did not follow from {target.table.location}"
+            raise Refused(new.table.name, cause, "The source is untouched. Drop the new table, and that directory.")
+        return new
+
+
+def require_free(source: PlainTable, into: str) -> None:
+    """Say before any work why a draft could not be given this name."""
+    database, name = source.catalog.resolve(into)
+    if source.catalog.tables(database) is None:
+        raise Refused(source.table.name, f"there is no database {database}", "Create it, or correct into.")
+    location = source.engine.copier.location_for(quote(database, name))
+    if source.store_of(location).stat(location):
+        cause = f"{location} exists, which is where {into} would be"
+        raise Refused(source.table.name, cause, "Give into a new name, or move that directory away.")
+
+
+@contextlib.contextmanager
+def drafted(
+    snapshot: Snapshot,
+    into: str,
+    shape: Shape,
+    tally: Tally,
+    file_size: int = MAX_FILE_BYTES,
+    properties: Mapping[str, str] | None = None,
+    like: str | None = None,
+) -> Iterator[Draft]:
+    """A verified table of the tally's shares, which is dropped at the end unless it was published.
+
+    Its directory has the access of `like`, or of the source's. The source's lease keeps other runs from it.
+    """
+    source, copier = snapshot.target, snapshot.target.engine.copier
+    database, name = source.catalog.resolve(into)
+    drop_leftovers(source, into)
+    draft = quote(database, f"{name}{_INFIX}{secrets.token_hex(4)}")
+    log.info("Writing %s", into)
+    try:
+        copier.create(draft, source.table, shape, {SOURCE: source.table.name, **(properties or {})})
+    except Exception:
+        _drop(source, draft)
+        raise
+
+    def drop_unless_published() -> None:
+        if source.catalog.exists(draft):  # Some catalogs leave a renamed table in its directory.
+            _drop(source, draft)
+
+    try:
+        written, like = PlainTable(source.context, draft), like or source.table.location
+        if written.store.holds(like):
+            written.store.copy_access(written.table.location, like=like)
+        for entry in files.data_files(written.store.list_if_there(written.table.location)):  # It has only the schema.
+            written.store.delete(f"{written.table.location}/{entry.name}")
+        # One file for each bucket lets Spark skip a sort, which is worth a file several times the target.
+        _fill(written, snapshot, shape, tally, max(file_size, MAX_FILE_BYTES) if shape.buckets else file_size)
+        verified = _verify_rows(written, snapshot, shape, tally)
+        if shape.buckets:
+            _verify_buckets(verified, shape.buckets)
+        yield verified
+    except Exception:
+        drop_unless_published()
+        raise
+    drop_unless_published()
+
+
+def drop_leftovers(source: PlainTable, into: str) -> None:
+    """The drafts of killed runs, and the directories that Spark made for those that it never registered."""
+    database, name = source.catalog.resolve(into)
+    is_draft = re.compile(re.escape(name + _INFIX) + "[0-9a-f]{8}").fullmatch
+    tables = [table for table in source.catalog.tables(database) or () if is_draft(table)]
+    for table in tables:
+        if source.catalog.parameters(quote(database, table)).get(SOURCE) == source.table.name:
+            _drop(source, quote(database, table))
+    directory = parent(source.engine.copier.location_for(quote(database, name)))
+    store = source.store_of(directory)
+    for entry in store.scan_if_there(directory := store.canonical(directory), (name + _INFIX,)):
+        location = f"{directory}/{entry.name}"
+        is_unregistered = is_draft(entry.name) and entry.name not in tables
+        if is_unregistered and not any(map(files.is_visible, files_below(store, location))):
+            store.delete_tree(location)
+
+
+def _drop(source: PlainTable, draft: str) -> None:
+    """Spark makes a table's directory before it registers the table, so dropping that may not remove it."""
+    location = source.engine.copier.location_for(draft)
+    source.engine.copier.drop(draft)
+    store = source.store_of(location)
+    store.delete_tree(store.canonical(location))
+
+
+def _fill(draft: PlainTable, snapshot: Snapshot, shape: Shape, tally: Tally, file_size: int) -> None:
+    selection = snapshot.selection({share.directory for share in tally.shares})
+    unregistered = draft.engine.copier.fill(draft.table, draft.store, selection, shape, tally, file_size)
+    draft.catalog.register(draft.table, [Registration(spec=p.spec, location=p.location) for p in unregistered])
+
+
+def _verify_rows(draft: PlainTable, snapshot: Snapshot, shape: Shape, tally: Tally) -> Draft:
+    """Each partition, read by name, must have the rows that an earlier reading of the source found for it."""
+    snapshot.require_unchanged({share.directory for share in tally.shares})
+    written = Snapshot.of(draft, registered(draft))
+    found = draft.engine.copier.tally(written.selection(written.listings), Shape.of(draft.table, shape.time_zone))
+    if copies.by_partition(found.shares) != copies.by_partition(tally.shares):
+        raise _unverified(snapshot.target)
+    listings = (written.listings[share.directory] for share in found.shares)
+    return Draft(draft, {listing.partition.name: listing for listing in listings})
+
+
+def _verify_buckets(draft: Draft, spec: BucketSpec) -> None:
+    target, listings = draft.target, draft.listings.values()
+    buckets = {f"{at.partition.location}/{e.name}": files.bucket_id(e.name) or 0 for at in listings for e in at.entries}
+    if target.engine.runner(target.store, target.table.location).misplaced(target.table, spec, buckets, are_new=True):
+        raise _unverified(target)
+
+
+def _unverified(table: PlainTable) -> LayoutError:
+    return LayoutError(table.table.name, "the new table failed verification", "The source is untouched. Run again.")
