@@ -1,4 +1,4 @@
-"""What every table offers, whichever way it knows its files. The steps that change one are its own format's."""
+"""What a table offers whose files this product's own commit swaps. One with a log of its own is a `LoggedTable`."""
 
 from __future__ import annotations
 

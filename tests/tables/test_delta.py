@@ -100,6 +100,13 @@ def test_only_what_is_in_scope_is_compacted(layout, table, arguments, files):
     assert live(table) >= first
 
 
+def test_large_work_needs_spark_before_anything_is_written(table, root):
+    before = snapshot(root)
+    with pytest.raises(Refused, match="max_local_bytes"):
+        Layout(max_local_bytes=1).compact(table)
+    assert snapshot(root) == before
+
+
 def test_a_budget_puts_the_rest_off(layout, table):
     report = layout.compact(table, max_bytes=layout.inspect(table).tables[0].bytes * 6 // 10)
     assert (report.partitions_compacted, report.partitions_remaining, len(live(table))) == (1, 1, 4)
@@ -374,7 +381,5 @@ def test_a_damaged_log_is_an_error(layout, table, root):
 
 def test_without_the_extra_the_error_names_it(layout, table, monkeypatch):
     monkeypatch.setitem(sys.modules, "deltalake", None)
-    for module in ("table", "reading", "features"):
-        monkeypatch.delitem(sys.modules, f"airflow_provider_layout.tables.delta.{module}", raising=False)
     with pytest.raises(Refused, match=r"deltalake is not installed here. Install airflow-provider-layout\[delta\]"):
         layout.compact(table)

@@ -9,9 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from deltalake import DeltaTable
-from deltalake.exceptions import DeltaProtocolError, TableNotFoundError
-
 from airflow_provider_layout.commit.target import Target
 from airflow_provider_layout.model.errors import LayoutError, Refused, describe
 from airflow_provider_layout.model.names import Spec
@@ -42,11 +39,16 @@ class State:
     files: list[Added]
 
 
-def read_state(target: Target, version: int | None = None) -> State:
+def read_state(target: Target, version: int | None = None, known: State | None = None) -> State:
+    """It returns `known` itself if that is still the state."""
+    from deltalake import DeltaTable
+
     uri, options = _address(target)
     with _explained(target):
         table = DeltaTable(uri, version, options)
         metadata, protocol = table.metadata(), table.protocol()
+        if known and (known.id, known.version) == (str(metadata.id), table.version()):
+            return known
         return State(
             id=str(metadata.id),
             version=table.version(),
@@ -104,6 +106,8 @@ def _address(target: Target) -> tuple[str, dict[str, str]]:
 
 @contextlib.contextmanager
 def _explained(target: Target) -> Iterator[None]:
+    from deltalake.exceptions import DeltaProtocolError, TableNotFoundError
+
     name = target.table.name
     try:
         yield

@@ -45,8 +45,8 @@ class DeltaTable(ReplacingTable):
     _state: State
 
     def load(self) -> None:
-        state = read_state(self)
-        if "_state" in vars(self) and (state.id, state.version) == (self._state.id, self._state.version):
+        known = vars(self).get("_state")
+        if (state := read_state(self, known=known)) is known:
             return
         self._state = state
         for cached in ("_log", "_adds", "_files"):
@@ -78,9 +78,9 @@ class DeltaTable(ReplacingTable):
     def obstacle(self) -> str | None:
         if found := features.obstacle(self._state):
             return found
-        # Such writers agree on a version elsewhere, and would lose their commit to one that did not ask there.
         if self.store.has_directories:
             return None
+        # Such writers agree on a version elsewhere, and would lose their commit to one that did not ask there.
         stores = [
             os.environ.get("AWS_S3_LOCKING_PROVIDER"),
             *(self.engine.setting(k, at_start=True) for k in _LOG_STORES),

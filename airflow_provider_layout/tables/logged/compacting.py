@@ -95,6 +95,7 @@ def _compact(target: ReplacingTable, request: CompactRequest) -> CompactReport:
 
 def _plan(target: LoggedTable, scope: Sequence[Part], request: CompactRequest) -> tuple[list[FileGroup], Account]:
     table, wanted, alone, skipped = as_files(target.table), [], [], []
+    size = 0
     for part in scope:
         small, odd = planner.candidates(table, part.rewritable, request)
         alone += [*part.left_alone, *odd]
@@ -103,6 +104,9 @@ def _plan(target: LoggedTable, scope: Sequence[Part], request: CompactRequest) -
             skipped.append(Note(part.partition.name, f"it was written {age:.0f} s ago, within min_age"))
         elif small:
             wanted.append(part)
+            size += sum(entry.file.size for entry in small)
+    if not request.dry_run:  # Before any footer is read.
+        target.engine.require_small(min(size, request.max_bytes or size))
 
     listings = [_as_stored(target, part, alone) for part in wanted]
     candidates = [(listing, planner.candidates(table, listing, request)[0]) for listing in listings]
