@@ -11,7 +11,7 @@ ALSO_ON_FLOORS := tests/hooks/test_command.py tests/policy tests/stores/test_dir
 # uv installs no bytecode, so without Python's caches every start would compile Airflow again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo ui torture test test-cluster test-stack test-direct test-stores test-trino test-live test-spark35 test-spark40 test-floors
+.PHONY: demo ui torture test test-cluster test-stack test-direct test-stores test-trino test-iceberg test-live test-spark35 test-spark40 test-floors
 .PHONY: lint bench install generated schema docstrings pins java
 
 demo: java $(INSTALLED)
@@ -29,6 +29,7 @@ test-cluster:
 	$(MAKE) test-stack
 	$(MAKE) test-stores
 	$(MAKE) test-trino
+	$(MAKE) test-iceberg
 	$(MAKE) test-live
 	$(MAKE) test-spark35
 	$(MAKE) test-spark40
@@ -45,6 +46,12 @@ test-stores: java $(INSTALLED)
 
 test-trino: java $(INSTALLED)
 	$(BIN)/python -m pytest tests/cluster/trino $(ARGS)
+
+# Iceberg has no runtime for the Spark in .venv, so an older one goes before it on the path. SPARK=3.5.10 tests that.
+test-iceberg: java $(INSTALLED)
+	python=$$(sh dev/scripts/other-spark.sh $(or $(SPARK),4.1.4)) && \
+		packages=$$("$$python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))') && \
+		env -u SPARK_HOME PYTHONPATH="$$packages" $(BIN)/python -m pytest tests/cluster/iceberg $(ARGS)
 
 test-live: java $(INSTALLED)
 	$(BIN)/python -m pytest tests/live $(ARGS)

@@ -61,6 +61,10 @@ class Observer(ABC):
         """None if there is no such table yet. Later calls see it as it is now, and not as it was cached."""
 
     @abstractmethod
+    def describe_side(self, name: str) -> Relation | None:
+        """As `describe`, for a join, which may also read an Iceberg table."""
+
+    @abstractmethod
     def look_into(self, table: Table, request: CheckPartitionsRequest) -> tuple[list[ObservedPartition], list[Spec]]:
         """The registered partitions that match, named as their types print them, and the specs that match none."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from airflow_provider_layout.model.errors import InvalidArgument, Refused
 from airflow_provider_layout.model.table import Table
-from airflow_provider_layout.planning.formats import owner_by_metadata
+from airflow_provider_layout.planning.formats import ICEBERG, owner_by_metadata
 
 
 def no_database(name: str) -> InvalidArgument:
@@ -16,6 +16,11 @@ def no_database(name: str) -> InvalidArgument:
 def require_plain(name: str, table: Table) -> None:
     if owner := owner_by_metadata(table):
         raise Refused(name, f"it is {owner}, which keeps its own list of files", "Use that format's own tools.")
+
+
+def is_of_iceberg(refusal: Refused) -> bool:
+    """Whether it is that of `require_plain`, for the one format that a join takes all the same."""
+    return refusal.cause.startswith(f"it is {ICEBERG}, which")
 
 
 def wrong_setting(subject: str, name: str, why: str) -> InvalidArgument:

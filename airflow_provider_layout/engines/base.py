@@ -17,6 +17,7 @@ from airflow_provider_layout.runners.copier import Copier
 from airflow_provider_layout.stores import Store
 
 if TYPE_CHECKING:
+    from airflow_provider_layout.catalogs.iceberg.base import Version
     from airflow_provider_layout.checks.base import Observer
 
 
@@ -81,6 +82,12 @@ class Engine(ABC):
 
     @abstractmethod
     def runner(self, store: Store, work_dir: str) -> Runner: ...
+
+    def iceberg(self, table: Table) -> Version:
+        """An Iceberg table of the catalog's, as it is now."""
+        from airflow_provider_layout.catalogs.iceberg.direct import DirectVersion
+
+        return DirectVersion(self.catalog, self.store, table.name)
 
     @abstractmethod
     def setting(self, key: str, *, at_start: bool = False) -> str | None:

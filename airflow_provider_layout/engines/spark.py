@@ -8,12 +8,15 @@ from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
+from airflow_provider_layout.catalogs.iceberg.base import Version
+from airflow_provider_layout.catalogs.iceberg.spark.finding import open_version
 from airflow_provider_layout.catalogs.spark.catalog import SparkCatalog
 from airflow_provider_layout.catalogs.spark.selection import SparkSelector
 from airflow_provider_layout.checks.spark.observer import SparkObserver
 from airflow_provider_layout.engines.base import Engine
 from airflow_provider_layout.model.errors import Refused
 from airflow_provider_layout.model.requests import Request
+from airflow_provider_layout.model.table import Table
 from airflow_provider_layout.runners.spark.copying import SparkCopier
 from airflow_provider_layout.runners.spark.runner import SparkRunner
 from airflow_provider_layout.spark.jvm import Jvm
@@ -58,6 +61,9 @@ class SparkEngine(Engine):
 
     def runner(self, store: Store, work_dir: str) -> SparkRunner:
         return SparkRunner(self._spark, store, work_dir)
+
+    def iceberg(self, table: Table) -> Version:
+        return open_version(self._spark, self.catalog, table)
 
     def setting(self, key: str, *, at_start: bool = False) -> str | None:
         return self._spark.sparkContext.getConf().get(key) if at_start else self._spark.conf.get(key)

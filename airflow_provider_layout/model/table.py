@@ -17,7 +17,7 @@ REBUCKETING = "airflow.layout.rebucketing"
 
 ARCHIVES = ("GLACIER", "DEEP_ARCHIVE", "Archive")
 """The storage classes of S3, and the tier of Azure, whose objects cannot be read. Google's ARCHIVE can be."""
-SPARK, HIVE_1, HIVE_2 = "spark", "hive1", "hive2"
+SPARK, HIVE_1, HIVE_2, ICEBERG_HASH = "spark", "hive1", "hive2", "iceberg"
 FOREIGN = "foreign"
 """The hash of buckets that are recorded as Hive's are, on a table that some engine reads by other rules."""
 _HASHES = {HIVE_1: "Hive's hash, version 1", HIVE_2: "Hive's hash, version 2", FOREIGN: "an unknown hash"}
@@ -82,7 +82,7 @@ class BucketSpec:
     @property
     def is_hive(self) -> bool:
         """Whether it is kept in the metastore's own fields, for the table and for each partition."""
-        return self.hashing != SPARK
+        return self.hashing not in (SPARK, ICEBERG_HASH)
 
     def __str__(self) -> str:
         columns = (f"{name} desc" if name in self.descending else name for name in self.sort_by)

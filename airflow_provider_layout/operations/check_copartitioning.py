@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 
+from airflow_provider_layout.checks import iceberg
 from airflow_provider_layout.checks.base import JoinInput
 from airflow_provider_layout.checks.files import observe_files, table_sizes
 from airflow_provider_layout.checks.inputs import resolve_inputs
@@ -25,7 +26,7 @@ def check_copartitioning(context: Context, request: CoPartitioningRequest) -> Co
     faults: tuple[type[Exception], ...] = (Refused, *context.engine.errors)
     with observer.job_settings(request.subject, request.join_conf or {}) as ignored:
         try:
-            named = {name: observer.describe(name) for name in request.tables}
+            named = {name: observer.describe_side(name) for name in request.tables}
         except faults:  # Spark cannot describe a Delta table without Delta's jars.
             if deltas := delta_joins.delta_sides(context, request.tables):
                 return delta_joins.judge(context, observer, request, deltas)
@@ -36,10 +37,12 @@ def check_copartitioning(context: Context, request: CoPartitioningRequest) -> Co
         if hive_joins.is_for_trino(request, [item.relation.table for item in inputs]) and context.engine.has_catalog:
             return _for_trino(context, request, inputs)
         join = observe_join(observer, inputs, accept_broadcast=request.accept_broadcast)
-        tables, passed = observe_files(observer, request, inputs)
-
-        size_of = table_sizes(observer, inputs, tables)
-        findings, layouts = copartitioning.judge(join, tables, request.max_skew, size_of, context.command)
+        if any(isinstance(item.relation, iceberg.IcebergRelation) for item in inputs):
+            findings, layouts, passed = iceberg.judge(observer, request, inputs, join, context.command)
+        else:
+            tables, passed = observe_files(observer, request, inputs)
+            size_of = table_sizes(observer, inputs, tables)
+            findings, layouts = copartitioning.judge(join, tables, request.max_skew, size_of, context.command)
 
     return dataclasses.replace(
         report,

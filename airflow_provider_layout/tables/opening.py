@@ -13,6 +13,7 @@ from airflow_provider_layout.tables.plain.table import PlainTable
 
 _ADAPTERS: dict[str, tuple[str, str]] = {
     "a Delta table": ("delta.table", "DeltaTable"),
+    formats.ICEBERG: ("iceberg.table", "IcebergTable"),
 }
 """By the format's title, its module in this package and its class. Each is imported when it is first needed."""
 
@@ -38,7 +39,8 @@ def _as_logged(found: PlainTable) -> LoggedTable | None:
     """A name stands for what the metastore says, since its readers go by that, whatever the directory holds."""
     table = found.table
     owner = formats.owner_by_metadata(table) if table.in_metastore else refusals.owner_at(found, table.location)
-    if not (adapter := _ADAPTERS.get(owner or "")):
+    # Only its catalog knows which of an Iceberg table's metadata files is the current one.
+    if not (adapter := _ADAPTERS.get(owner or "")) or (owner == formats.ICEBERG and not table.in_metastore):
         return None
     try:
         opened: LoggedTable = getattr(import_module(f"{__package__}.{adapter[0]}"), adapter[1])(found)

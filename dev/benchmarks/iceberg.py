@@ -11,8 +11,6 @@ import sys
 from pathlib import Path
 
 SPARK = "4.1.4"
-RUNTIME = "org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.12.0"
-_SHA256 = "3123c3798af642dd537230923548e013ef41cc28b6626e5225808cf5670a0f82"
 _DEV = Path(__file__).parent.parent
 _TABLE = "lake.db.events"
 
@@ -20,13 +18,13 @@ _TABLE = "lake.db.events"
 @contextlib.contextmanager
 def session(directory, settings):
     """Yields a function that runs one SQL statement there, and returns its rows."""
-    from dev.servers import fetch
+    from dev.servers import iceberg
 
     python = subprocess.check_output(["sh", _DEV / "scripts/other-spark.sh", SPARK], text=True).strip()
     settings = settings | {
-        "spark.driver.extraClassPath": str(fetch.jar(RUNTIME, _SHA256)),
-        "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
-        "spark.sql.catalog.lake": "org.apache.iceberg.spark.SparkCatalog",
+        "spark.driver.extraClassPath": str(iceberg.runtime(SPARK)),
+        "spark.sql.extensions": iceberg.EXTENSIONS,
+        "spark.sql.catalog.lake": iceberg.CATALOG,
         "spark.sql.catalog.lake.type": "hadoop",
         "spark.sql.catalog.lake.warehouse": str(directory),
     }

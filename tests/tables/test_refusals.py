@@ -81,7 +81,10 @@ def test_a_table_that_is_not_plain_is_refused_by_name(spark, layout, name, defin
 
 @pytest.mark.parametrize(
     ("parameters", "owner"),
-    [({"table_type": "ICEBERG"}, "Iceberg"), ({"spark.sql.sources.provider": "delta"}, "(?i)delta table")],
+    [
+        ({"table_type": "ICEBERG"}, "no Iceberg runtime"),
+        ({"spark.sql.sources.provider": "delta"}, "(?i)delta table"),
+    ],
 )
 def test_a_table_that_another_format_registered_is_refused(spark, layout, name, parameters, owner):
     spark.sql(f"CREATE TABLE {name} (a INT) STORED AS PARQUET")

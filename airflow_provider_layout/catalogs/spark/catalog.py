@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from airflow_provider_layout.catalogs.hive import HiveCatalog
+from airflow_provider_layout.catalogs.iceberg.spark.finding import table_in_glue
 from airflow_provider_layout.catalogs.spark.metastore import Metastore
 from airflow_provider_layout.model.errors import Refused
 from airflow_provider_layout.model.registration import Registration
@@ -23,6 +26,16 @@ class SparkCatalog(HiveCatalog):
             remedy = "Build the session with enableHiveSupport(), or give the table's directory as a URI."
             raise Refused(name, "this Spark session has no Hive metastore", remedy)
         return super().resolve(name)
+
+    def table(self, name: str) -> Table:
+        """Glue's record of an Iceberg table has no input format, so only Iceberg's own catalog reads it."""
+        try:
+            return super().table(name)
+        except (Refused, PySparkException, Py4JJavaError) as error:
+            is_unseen = "InputFormat cannot be null" in str(error) or "there is no such table" in str(error)
+            if is_unseen and (found := table_in_glue(self._spark, *self.resolve(name))):
+                return found
+            raise
 
     def track_partitions(self, table: Table, directories: Sequence[Registration]) -> None:
         self._spark.sql(f"MSCK REPAIR TABLE {table.sql_name}")

@@ -72,6 +72,14 @@ class DirectObserver(Observer):
         listing.require_listable(table)
         return Relation(name, (*table.columns, *table.partition_columns), table)
 
+    def describe_side(self, name: str) -> Relation | None:
+        try:
+            return self.describe(name)
+        except Refused as refusal:
+            if not refusals.is_of_iceberg(refusal):
+                raise
+            raise NeedsSpark(f"{name} is an Iceberg table, whose joins only Spark's planner can judge") from None
+
     def look_into(self, table: Table, request: CheckPartitionsRequest) -> tuple[list[ObservedPartition], list[Spec]]:
         found, missing = partitions.find_registered(self._catalog, self._selector, table, request)
         return partitions.observe(self._store, table, found, request.success_file), missing

@@ -29,7 +29,7 @@ def job_settings(spark: SparkSession, subject: str, join_conf: Mapping[str, str]
     ignored = []
     with ExitStack() as stack:
         for name, value in join_conf.items():
-            if not spark.conf.isModifiable(name):
+            if not (spark.conf.isModifiable(name) or name.startswith("spark.sql.iceberg.")):
                 ignored.append(name)
                 continue
             try:

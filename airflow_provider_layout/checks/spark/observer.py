@@ -8,12 +8,16 @@ from contextlib import AbstractContextManager
 
 from pyspark.sql import SparkSession
 
+from airflow_provider_layout.catalogs.iceberg.spark.runtime import SET_UP
 from airflow_provider_layout.catalogs.spark import selection
 from airflow_provider_layout.checks import directories
 from airflow_provider_layout.checks.base import JoinInput, Observer, Relation
+from airflow_provider_layout.checks.refusals import is_of_iceberg
 from airflow_provider_layout.checks.spark import explain, files, joins, listing, partitions
 from airflow_provider_layout.checks.spark.describing import describe_table
+from airflow_provider_layout.checks.spark.iceberg import describe_iceberg
 from airflow_provider_layout.checks.spark.rows import verify_rows
+from airflow_provider_layout.model.errors import Refused
 from airflow_provider_layout.model.names import Spec
 from airflow_provider_layout.model.readiness import CheckPartitionsRequest
 from airflow_provider_layout.model.table import Column, Table
@@ -36,6 +40,15 @@ class SparkObserver(Observer):
         relation = Relation(name, described.columns, table)
         session.refresh(self._spark, relation.sql_name)
         return relation
+
+    def describe_side(self, name: str) -> Relation | None:
+        try:
+            return describe_iceberg(self._spark, name) or self.describe(name)
+        except Refused as refusal:
+            if not is_of_iceberg(refusal):
+                raise
+            cause = "it is an Iceberg table, whose joins are judged on a classic session with a catalog of Iceberg's"
+            raise Refused(name, cause, SET_UP) from None
 
     def look_into(self, table: Table, request: CheckPartitionsRequest) -> tuple[list[ObservedPartition], list[Spec]]:
         specs, missing = partitions.find_registered(self._spark, table, request)

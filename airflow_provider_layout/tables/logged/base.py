@@ -39,6 +39,8 @@ class LiveFile:
     """Files merge only with those of the same partition and kind."""
     obstacle: str | None = None
     """Why it must not be rewritten."""
+    alias: str | None = None
+    """Its name for the planners, which read from a name how a file was made, if the format chooses the real one."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -37,7 +37,7 @@ class Part:
         return [Note(file.location, file.obstacle) for file in self.files.values() if file.obstacle]
 
     def _entry(self, file: LiveFile) -> Entry:
-        name = file.location.removeprefix(f"{self.partition.location}/")
+        name = file.alias or file.location.removeprefix(f"{self.partition.location}/")
         return Entry(File(name, file.size, int(file.added * 1e9)), access=file.kind)
 
 

@@ -48,7 +48,10 @@ def require_tracked(target: PlainTable) -> None:
 def refuse_if_owned(target: PlainTable, owner: str | None) -> None:
     if owner:
         cause = f"it is, or is part of, {owner}, which keeps its own list of files"
-        raise Refused(target.table.name, cause, "Use that format's own maintenance.")
+        remedy = "Use that format's own maintenance."
+        if owner == formats.ICEBERG and not target.table.in_metastore:
+            remedy = "Name the table, as its Hive metastore or Glue knows it."
+        raise Refused(target.table.name, cause, remedy)
 
 
 def require_rewritable_format(target: PlainTable) -> None:

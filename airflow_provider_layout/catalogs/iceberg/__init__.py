@@ -1,0 +1,1 @@
+"""Iceberg tables, reached through the catalog that owns them."""

@@ -1,0 +1,1 @@
+"""Iceberg tables through the runtime in a Spark session."""

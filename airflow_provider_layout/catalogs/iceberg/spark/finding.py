@@ -1,0 +1,48 @@
+"""Finds the catalog of a session through which a metastore's Iceberg table may be committed to."""
+
+from __future__ import annotations
+
+from pyspark.sql import SparkSession
+
+from airflow_provider_layout.catalogs.base import Catalog, full_name
+from airflow_provider_layout.catalogs.iceberg.base import METADATA_LOCATION
+from airflow_provider_layout.catalogs.iceberg.spark.runtime import GLUE, SET_UP, Runtime
+from airflow_provider_layout.catalogs.iceberg.spark.version import SparkVersion
+from airflow_provider_layout.model.errors import Refused
+from airflow_provider_layout.model.table import Table
+
+_FOUND_IN = "airflow.layout.iceberg-catalog"
+_LOOKS = 5
+"""A commit between the catalog's answer and the metastore's makes them differ."""
+
+
+def open_version(spark: SparkSession, metastore: Catalog, table: Table) -> SparkVersion:
+    """Another catalog may have a table of the same name, so the right one has the metastore's metadata file."""
+    runtime, name = Runtime(spark), table.name
+    runtime.require(name)
+    parts, only = metastore.resolve(name), table.options.get(_FOUND_IN)
+    for catalog in [only] if only else runtime.catalogs:
+        for _ in range(_LOOKS):
+            if not (found := runtime.load(catalog, *parts)):
+                break
+            current = found.operations().current().metadataFileLocation()
+            if only or current == metastore.parameters(name).get(METADATA_LOCATION):
+                return SparkVersion(runtime, name, (catalog, *parts), found)
+    raise Refused(name, "it is an Iceberg table, and no Hive or Glue catalog of Iceberg's in this Spark has it", SET_UP)
+
+
+def table_in_glue(spark: SparkSession, database: str, name: str) -> Table | None:
+    """From the session's one Glue catalog, if it has just one."""
+    runtime = Runtime(spark)
+    if len(catalogs := [catalog for catalog, kind in runtime.catalogs.items() if kind == GLUE]) != 1:
+        return None
+    runtime.require(full_name(database, name))
+    if not (found := runtime.load(catalogs[0], database, name)):
+        return None
+    return Table(
+        name=full_name(database, name),
+        location=found.location(),
+        created=0,
+        format="iceberg",
+        options={_FOUND_IN: catalogs[0]},
+    )

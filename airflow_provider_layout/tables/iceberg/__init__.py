@@ -1,0 +1,1 @@
+"""Iceberg tables: read from their metadata, and changed by Iceberg's own runtime."""

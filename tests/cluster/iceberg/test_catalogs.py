@@ -1,0 +1,63 @@
+import uuid
+
+import pytest
+
+from airflow_provider_layout import Layout
+from airflow_provider_layout.catalogs.iceberg.spark.runtime import Runtime
+from airflow_provider_layout.model.errors import Refused
+from airflow_provider_layout.model.maintenance import PlanRequest
+from airflow_provider_layout.spark.jvm import Jvm
+from dev.servers import glue as glue_server
+from dev.servers import iceberg
+from tests.cluster.iceberg.support import Lake
+
+
+def test_a_table_in_glue_is_committed_to_through_glue(spark, tmp_path, monkeypatch):
+    with glue_server.glue(tmp_path) as glue:
+        for key, value in glue.environment.items():
+            monkeypatch.setenv(key, value)
+        for key, value in iceberg.GLUE_KEYS.items():
+            spark._jvm.System.setProperty(key, value)
+        session = Jvm(spark).session_with(iceberg.glue_catalog("aws", glue, (tmp_path / "warehouse").as_uri()))
+        table = Lake(session, "default.in_glue", "aws").create()
+        rows, layout = table.rows(), Layout(session, metastore=glue.uri)
+
+        change = layout.compact(table.name).change_id
+        found = layout.inspect(table.name)
+        assert (found.engine, found.tables[0].files, table.rows()) == ("local", 2, rows)
+        layout.restore(table.name, change)
+        assert (layout.inspect(table.name).tables[0].files, table.rows()) == (6, rows)
+
+
+def test_a_table_is_not_committed_to_by_its_path_or_through_another_catalog(make, spark, on_spark, tmp_path):
+    table = make("")
+    for path in (table.root, table.root / "data"):
+        with pytest.raises(Refused, match="Iceberg"):
+            on_spark.compact(str(path))
+
+    session = Jvm(spark).session_with(iceberg.catalog("files", type="hadoop", warehouse=str(tmp_path)))
+    session.conf.unset("spark.sql.catalog.lake")
+    namesake = Lake(session, table.name, "files").create("")
+    with pytest.raises(Refused, match=r"no Hive or Glue catalog.*spark\.sql\.catalog\.NAME"):
+        Layout(session).compact(table.name)
+    assert (len(table.snapshots()), len(namesake.snapshots())) == (1, 1)
+
+
+def test_icebergs_session_catalog_serves_too(make, spark):
+    table, session = make("bucket(2, id)"), spark.newSession()
+    session.conf.set("spark.sql.catalog.spark_catalog", "org.apache.iceberg.spark.SparkSessionCatalog")
+    session.conf.set("spark.sql.catalog.lake", "")
+    with Runtime(session).active():
+        assert Layout(session).compact(table.name).files_after == 2
+        assert Layout(session).check_copartitioning([table.name] * 2, join_keys="id").layouts[0].rows == 24
+
+
+def test_a_policy_plans_a_database_without_spark(spark, direct):
+    spark.sql(f"CREATE DATABASE {(database := f'd{uuid.uuid4().hex[:8]}')}")
+    Lake(spark, f"{database}.small").create("")
+    Lake(spark, f"{database}.empty").create(files=0)
+
+    plan = direct.run(PlanRequest(policy="p", rules={f"{database}.*": {}}))
+    assert [(found.table, found.engine) for found in plan.assignments] == [(f"{database}.small", "spark")]
+    assert direct.inspect(database).summary == f"1 of 2 tables in {database} need work."
+    assert direct.status(database).ok
