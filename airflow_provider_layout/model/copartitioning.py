@@ -145,6 +145,7 @@ class TableLayout:
     bucket_by: tuple[str, ...] = ()
     sort_by: tuple[str, ...] = ()
     hashing: str = SPARK
+    descending: tuple[str, ...] = ()
     files: int | None = None
     bytes: int | None = None
     rows: int | None = None

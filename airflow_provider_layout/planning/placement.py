@@ -197,15 +197,7 @@ def _misplaced(
 
 
 def layout_of(table: Table) -> TableLayout:
-    if not (spec := table.buckets):
-        return TableLayout(table=table.name)
-    return TableLayout(
-        table=table.name,
-        num_buckets=spec.num_buckets,
-        bucket_by=spec.bucket_by,
-        sort_by=spec.sort_by,
-        hashing=spec.hashing,
-    )
+    return TableLayout(table=table.name, **(dataclasses.asdict(table.buckets) if table.buckets else {}))
 
 
 def measure(

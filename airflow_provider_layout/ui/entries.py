@@ -111,10 +111,8 @@ class Entry:
         if found := self.profile:
             return TableState(buckets=found.buckets, partitions=None if found.where else found.partitions)
         if side := self.layout:
-            buckets = (
-                BucketSpec(side.num_buckets, side.bucket_by, side.sort_by, side.hashing) if side.num_buckets else None
-            )
-            return TableState(buckets=buckets)
+            details = side.bucket_by, side.sort_by, side.hashing, side.descending
+            return TableState(buckets=BucketSpec(side.num_buckets, *details) if side.num_buckets else None)
         return self.record.state or (TableState() if self.waiting_until else None)
 
     @cached_property

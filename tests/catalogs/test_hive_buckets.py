@@ -76,3 +76,26 @@ def test_a_compaction_that_did_not_see_hives_buckets_can_be_undone(spark, layout
 )
 def test_the_bucket_files_of_trino_presto_and_athena_are_known_by_name(file, bucketed):
     assert looks_bucketed([file]) == bucketed
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("stored_as", ["PARQUET", "ORC"])
+def test_sparks_shuffle_keeps_hives_hash_and_spark_then_writes_the_new_buckets(
+    spark, layout, name, monkeypatch, stored_as
+):
+    monkeypatch.setattr("airflow_provider_layout.model.rewriting.MAX_ARROW_SHUFFLE_BYTES", 0)
+    buckets = "CLUSTERED BY (Id) SORTED BY (Id) INTO 2 BUCKETS"
+    spark.sql(f"CREATE TABLE {name} (Id INT, p INT) PARTITIONED BY (p) {buckets} STORED AS {stored_as}")
+    spark.sql(f"INSERT INTO {name} SELECT int(id), 0 FROM range(0, 12, 1, 1)")
+
+    report = layout.rebucket(name, num_buckets=3)
+    spark.sql(f"INSERT INTO {name} SELECT int(id), 1 FROM range(0, 12, 1, 1)")
+
+    # In version 1 a small int is in the bucket of its remainder.
+    found = spark.sql(f"SELECT Id % 3, input_file_name() FROM {name}").collect()
+    assert [bucket for bucket, _ in found] == [int(file.rpartition("/")[2].partition("_")[0]) for _, file in found]
+    assert (len(found), len({file for _, file in found}), report.rewrites[0].path) == (24, 6, "spark")
+    hive = Hive(spark, name)
+    storages = [record["sd"] for record in (hive.table(), *hive.partitions())]
+    assert [(sd["numBuckets"], sd["bucketCols"], len(sd["sortCols"])) for sd in storages] == [(3, ["id"], 1)] * 3
+    assert layout.check_copartitioning([name, name], join_keys="id").summary.endswith("every row is in its bucket.")

@@ -177,10 +177,11 @@ def name_outputs(
     for group, result in rewritten:
         newest, codec, tag = group.newest, group.codec, group.tag
         model = files.with_codec(newest.name, codec) if group.format in TEXT_FORMATS else newest.name
+        spec = group.distribution.spec if group.distribution else group.table.buckets
         names.append([])
         for output in result.outputs:
             name = files.output_name(f"{destination.stem}-{next(numbers)}{tag}", output.bucket, codec, model)
-            if output.bucket is not None and hive_buckets.is_hashed_by_hive(target.table):
+            if output.bucket is not None and spec and spec.is_hive:
                 name = hive_buckets.new_name(output.bucket, files.output_ending(codec, model))
             # With the newest input's time, `min_age` and incremental readers do not take old rows for new.
             like = f"{group.partition.location}/{newest.name}"
