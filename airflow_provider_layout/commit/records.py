@@ -8,13 +8,13 @@ from typing import TypeVar
 from airflow_provider_layout.commit.workdir import WorkDir
 from airflow_provider_layout.model.codec import decode, encode
 from airflow_provider_layout.model.errors import Damaged, Refused
-from airflow_provider_layout.model.journal import FORMAT
+from airflow_provider_layout.model.journal import FORMAT, format_of
 
 T = TypeVar("T")
 
 
 def create(work: WorkDir, location: str, record: object) -> None:
-    work.store.create(location, json.dumps({"format": FORMAT, "record": encode(record)}).encode())
+    work.store.create(location, json.dumps({"format": format_of(record), "record": encode(record)}).encode())
 
 
 def read(work: WorkDir, location: str, kind: type[T]) -> T:

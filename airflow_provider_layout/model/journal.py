@@ -9,7 +9,10 @@ from typing import Any
 from airflow_provider_layout.model.registration import Registration
 from airflow_provider_layout.model.table import BucketSpec, File, Partition
 
-FORMAT = 2
+FORMAT = 3
+"""The latest that can be read. Only an intent with `leftovers` has it, which earlier releases would take for data."""
+COMMON_FORMAT = 2
+"""That of every other record, so that earlier releases can still recover and undo those changes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,6 +131,10 @@ class Swap:
 @dataclass(frozen=True)
 class Intent:
     swaps: tuple[Swap, ...]
+
+
+def format_of(record: object) -> int:
+    return FORMAT if isinstance(record, Intent) and any(swap.leftovers for swap in record.swaps) else COMMON_FORMAT
 
 
 class State(str, Enum):

@@ -26,7 +26,11 @@ class Footer:
     """What a data file says about itself."""
 
     kind: str
-    """Equal for files of the same physical schema, calendar and footer keys."""
+    """Equal for files of the same physical schema, calendar and footer keys, leaving aside the next two."""
+    nullability: str = ""
+    """Equal for files of one kind that have the same required fields."""
+    has_own_keys: bool = False
+    """Whether a footer key describes only this file, so that a new one must not have it."""
     rows: int
     data_bytes: int
     """The file's size without its footer, which merging does away with."""
@@ -190,6 +194,10 @@ class FileGroup:
         """The older one, if the files have both."""
         used = {item.footer.dictionary_encoding for item in self.inputs}
         return next((name for name in DICTIONARY_ENCODINGS if name in used), None)
+
+    @property
+    def differs_in_nullability(self) -> bool:
+        return len({item.footer.nullability for item in self.inputs}) > 1
 
     @property
     def page_index(self) -> bool:

@@ -121,7 +121,7 @@ def inverse(swap: Swap, leftovers: Leftovers, tree: Tree, names: Iterable[str], 
         if not is_same or strangers(leftovers, tree) != sorted(back):
             return "a job has used its staging directories since"
         return clearing(swap.partition, tree)
-    if not held and all(file.name in tree for file in (*swap.outgoing, *leftovers.directories)):
+    if not held and all(file.name in tree for file in swap.outgoing or leftovers.directories):
         return ALREADY
     if lost := next((file for file in swap.outgoing if not file.was(held.get(file.name))), None):
         return f"{lost.name} is missing from the backup, or has changed"

@@ -35,6 +35,10 @@ DELTA = {
     "io.delta:delta-spark_2.13:4.0.1": "a1e76860b19fe1e6b205a4ea7a9099a2f9575d39bb71d49b3e679b299d0efb91",
     "io.delta:delta-storage:4.0.1": "ecc42c5aaa51c423312d9e4e48aa4a12b34740bf2c37de0e8f279277ec3d12e4",
 }
+PARQUET_AVRO = {
+    "org.apache.parquet:parquet-avro:1.17.0": "a324c216f973f0c5a73c93bf9c1e105264913f97da6b522b43a71f437945d3a6",
+    "org.apache.parquet:parquet-variant:1.17.0": "daecf8161e7bba63f7ba9fd62c1e8a77730c9a9d76a335191dc9d0a0fcaaec52",
+}
 SEAWEEDFS = "4.18"
 COMPOSE = "5.5.1"
 TRINO = "434"
@@ -67,6 +71,10 @@ def delta_jars():
 
 def yarn_jars():
     return [jar(artifact, sha256) for artifact, sha256 in (MINI_CLUSTER | BOUNCY_CASTLE).items()]
+
+
+def parquet_avro_jars():
+    return [jar(artifact, sha256) for artifact, sha256 in PARQUET_AVRO.items()]
 
 
 def hive4_jars():

@@ -143,13 +143,13 @@ def test_the_nanoseconds_that_hive_and_impala_write_are_kept(layout, tmp_path):
     }
 
 
-def test_nanoseconds_beside_far_years_are_left_alone(layout, tmp_path, path):
+def test_nanoseconds_beside_far_years_are_not_sorted(layout, tmp_path, path):
     (root := tmp_path / "t").mkdir()
     hive_style(root / "a.parquet", [1_600_000_000_123_456_789])
     hive_style(root / "b.parquet", [253_402_300_799_000_000], "us")
     files = snapshot(root)
 
-    report = layout.compact(str(root))
+    report = layout.compact(str(root), cluster_by=["ts"])
 
     assert snapshot(root) == files
     assert ["nanoseconds" in note.reason for note in report.left_alone] == [True, True]
@@ -216,7 +216,7 @@ def test_types_field_ids_codec_and_bloom_filters_are_kept(spark, layout, tmp_pat
 
     report = layout.compact(str(root))
 
-    assert (as_text(spark, root), paths(report)) == (before, ["spark" if legacy == "true" else path])
+    assert (as_text(spark, root), paths(report)) == (before, [path])
     (new,) = map(pq.read_metadata, data_files(root))
     # Spark's path makes required elements optional, which in the legacy format takes the level "bag".
     new_types, old_types = (

@@ -58,7 +58,7 @@ def test_the_fast_path_changes_no_value_and_adds_no_feature(tmp_path, monkeypatc
         if footer.kind != footers[0].kind:
             old.unlink()
     if reason := next((footer.needs_spark for footer in footers if footer.needs_spark), None):
-        assert "is stored" in reason or "bloom filters" in reason
+        assert "bloom filters" in reason
         return
     olds = sorted(tmp_path.iterdir())
 

@@ -1,5 +1,6 @@
 """vacuum: what goes, what stays, and what comes back."""
 
+import json
 import os
 import shutil
 import time
@@ -83,6 +84,16 @@ def test_leftovers_go_to_the_backup_and_come_back_and_nothing_else_moves(root):
     assert layout.restore(table, report.change_id).partitions_restored == 0
     layout.restore(table, restored.change_id)
     assert contents(root) == clean
+
+
+def test_only_a_vacuums_intents_are_in_a_format_that_earlier_releases_refuse(root):
+    shutil.copy(root / "y=1/m=1/a.parquet", root / "y=1/m=1/b.parquet")
+    leave(root, DEAD[:1])
+    Layout().compact(str(root))
+    change_id = Layout().vacuum(str(root)).change_id
+
+    formats = {file.name: json.loads(file.read_text())["format"] for file in (work_dir(root) / "journal").iterdir()}
+    assert {name: number for name, number in formats.items() if number != 2} == {f"{change_id}.1.intent.json": 3}
 
 
 @pytest.mark.parametrize("young", ["_temporary/0/task_1/y=1/m=1/part-0.parquet", "_temporary/0/task_1/y=1"])

@@ -103,7 +103,7 @@ def test_sparks_runner_gives_its_jvms_a_shuffle_of_rows_too_large_for_pyarrow(sp
 
 def test_parquet_that_only_spark_rewrites_is_verified_and_restored_without_it(spark, layout, tmp_path):
     session, root = spark.newSession(), tmp_path / "t"
-    session.conf.set("spark.sql.parquet.writeLegacyFormat", "true")
+    session.conf.set("spark.sql.parquet.compression.codec", "lz4")
     rows = session.range(0, 400, 1, 2).selectExpr("array(id) AS a", "id % 2 AS p")
     rows.write.partitionBy("p").parquet(str(root))
     old, report = data_files(root / "p=0"), layout.compact(str(root))

@@ -9,6 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from airflow_provider_layout.formats.arrow.decimals import unscaled
+
 
 def retyped(kind: Any, convert: Callable[[Any], Any]) -> Any:
     """A schema or type with each flat type converted, depth first, which is the order of Parquet's columns."""
@@ -54,6 +56,7 @@ def pruned(schema: Any, wanted: Collection[int]) -> Any:
 def converted(array: Any, kind: Any, relabel: Callable[[Any], Any] | None = None) -> Any:
     """An array as a type of the same nesting. Numbers keep their bits if they keep their width.
 
+    A decimal that becomes an integer or bytes is unscaled.
     `relabel` turns a dictionary array into numbers or back, and is called depth first.
     pyarrow's own `cast` and `view` spoil a nested array that has the null type in it.
     """
@@ -69,6 +72,8 @@ def converted(array: Any, kind: Any, relabel: Callable[[Any], Any] | None = None
     if pa.types.is_nested(kind):
         own, values = array.buffers()[: kind.num_buffers], converted(array.values, kind.field(0).type, relabel)
         return pa.Array.from_buffers(kind, len(array), own, array.null_count, array.offset, [values])
+    if pa.types.is_decimal(array.type) and not pa.types.is_decimal(kind):
+        return unscaled(array, kind)
     if relabel and pa.int32() in (array.type, kind) and any(map(pa.types.is_dictionary, (array.type, kind))):
         return relabel(array)
     alike = pa.types.is_primitive(kind) and pa.types.is_primitive(array.type) and kind.bit_width == array.type.bit_width

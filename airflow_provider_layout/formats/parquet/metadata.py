@@ -15,7 +15,7 @@ CODECS = {"uncompressed": 0, "snappy": 1, "gzip": 2, "brotli": 4, "zstd": 6, "lz
 TYPES = {"INT32": 1, "INT64": 2, "INT96": 3, "FLOAT": 4, "DOUBLE": 5, "BYTE_ARRAY": 6, "FIXED_LEN_BYTE_ARRAY": 7}
 PLAIN, PLAIN_DICTIONARY, RLE, BIT_PACKED, DELTA_BINARY_PACKED, DELTA_BYTE_ARRAY, RLE_DICTIONARY = 0, 2, 3, 4, 5, 7, 8
 DATA_PAGE, DICTIONARY_PAGE, DATA_PAGE_V2 = 0, 2, 3
-REQUIRED, REPEATED = 0, 2
+REQUIRED, OPTIONAL, REPEATED = range(3)
 UNORDERED = 0
 TYPE_DEFINED_ORDER: Struct = {1: (thrift.STRUCT, {})}
 
@@ -154,6 +154,13 @@ def read_offset_index(data: Bytes) -> list[tuple[int, int, int]]:
         (value(page, PageLocation.OFFSET), value(page, PageLocation.SIZE), value(page, PageLocation.FIRST_ROW))
         for page in items(thrift.loads(data), OffsetIndex.PAGES)
     ]
+
+
+def set_bounds(chunk: Struct, least: bytes, greatest: bytes) -> None:
+    """For the whole chunk, in the order of its logical type."""
+    bounds = {Statistics.MIN: (thrift.BINARY, least), Statistics.MAX: (thrift.BINARY, greatest)}
+    meta = value(chunk, Chunk.META)
+    meta[Meta.STATISTICS] = thrift.STRUCT, get(meta, Meta.STATISTICS, {}) | bounds
 
 
 def drop_bounds(chunk: Struct) -> None:

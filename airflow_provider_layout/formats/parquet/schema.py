@@ -9,7 +9,8 @@ from airflow_provider_layout.formats.parquet.metadata import Element
 from airflow_provider_layout.formats.parquet.thrift import Struct
 
 _RECENT_TYPES = {16: "VARIANT", 17: "GEOMETRY", 18: "GEOGRAPHY"}
-_INTERVAL = 21  # Among the converted types.
+_MAP, _MAP_KEY_VALUE, _INTERVAL = 1, 2, 21  # Among the converted types.
+_LOGICAL_MAP = 2
 
 
 def name(element: Struct) -> str:
@@ -43,11 +44,36 @@ def required_in_structs(elements: Sequence[Struct]) -> set[int]:
     }
 
 
-def storage(element: Struct) -> tuple[int | None, ...]:
-    """What decides an element's levels, and the bytes of its values."""
-    kind, children = fmt.get(element, Element.TYPE), fmt.get(element, Element.CHILDREN, 0)
-    length = fmt.get(element, Element.LENGTH) if kind == fmt.TYPES["FIXED_LEN_BYTE_ARRAY"] else None
-    return fmt.get(element, Element.REPETITION), children, None if children else kind, length
+def storage(elements: Sequence[Struct]) -> Iterator[tuple[list[bytes], tuple[object, ...]]]:
+    """Each column's path, with what decides its levels and the bytes of its values.
+
+    A required group adds no level. So a list of two levels, as Avro's and Thrift's writers make it, is stored just as
+    one of three whose elements are required.
+    """
+    levels: list[int | None] = []
+    for path, element in walk(elements):
+        levels[len(path) - 1 :] = [fmt.get(element, Element.REPETITION)]
+        if not fmt.get(element, Element.CHILDREN, 0):
+            kind = fmt.get(element, Element.TYPE)
+            length = fmt.get(element, Element.LENGTH) if kind == fmt.TYPES["FIXED_LEN_BYTE_ARRAY"] else None
+            yield path, ([level for level in levels if level != fmt.REQUIRED], kind, length)
+
+
+def maps_with_optional_keys(elements: Sequence[Struct]) -> list[Struct]:
+    """The group of each such map, and that of its entries."""
+    found = []
+    for outer, entries, key in zip(elements[1:], elements[2:], elements[3:], strict=False):
+        is_map = (
+            fmt.get(outer, Element.CONVERTED_TYPE) in (_MAP, _MAP_KEY_VALUE) or _logical_type(outer) == _LOGICAL_MAP
+        )
+        has_entries = fmt.get(outer, Element.CHILDREN) == 1 and fmt.get(entries, Element.REPETITION) == fmt.REPEATED
+        if is_map and has_entries and fmt.get(key, Element.REPETITION) == fmt.OPTIONAL:
+            found += [outer, entries]
+    return found
+
+
+def nullability(elements: Sequence[Struct]) -> str:
+    return "".join(str(fmt.get(element, Element.REPETITION)) for element in elements[1:])
 
 
 def recent_type(element: Struct) -> str | None:

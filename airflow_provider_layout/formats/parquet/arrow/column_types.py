@@ -7,7 +7,7 @@ annotation depends on what this release of pyarrow would write.
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -29,12 +29,15 @@ def held_schema(schema: Any) -> Any:
     return retyped(schema, held)
 
 
-def written_schema(schema: Any, columns: Iterator[Any]) -> Any:
-    """Types that pyarrow stores as `columns` are stored, even in version 1 of the format."""
+def written_schema(schema: Any, metadata: Any, indexes: Iterable[int]) -> Any:
+    """Types that pyarrow stores as these columns of a file are stored, even in version 1 of the format."""
+    columns, as_integers = map(metadata.schema.column, indexes), _has_integer_decimals(metadata)
 
     def written(kind: Any) -> Any:
-        physical = next(columns).physical_type
-        if pa.types.is_timestamp(kind) and physical == "INT64":
+        column = next(columns)
+        if pa.types.is_decimal(kind):
+            return _decimal_as(kind, column, as_integers=as_integers)
+        if pa.types.is_timestamp(kind) and column.physical_type == "INT64":
             return pa.int64()
         return pa.int32() if kind == pa.uint32() else kind
 
@@ -45,10 +48,7 @@ def physical_options(metadata: Any) -> dict[str, Any]:
     """What makes pyarrow choose the physical types that a file has."""
     return {
         "use_deprecated_int96_timestamps": has_int96(metadata),
-        "store_decimal_as_integer": any(
-            column.logical_type.type == "DECIMAL" and column.physical_type.startswith("INT")
-            for column in metadata.schema
-        ),
+        "store_decimal_as_integer": _has_integer_decimals(metadata),
         "store_schema": False,
     }
 
@@ -68,6 +68,21 @@ def with_room_for(labels: int, keys: Mapping[bytes, bytes]) -> dict[bytes, bytes
     old = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored)))
     new = retyped(old, roomy)
     return {**keys, name: stored if new == old else base64.b64encode(new.serialize().to_pybytes())}
+
+
+def _has_integer_decimals(metadata: Any) -> bool:
+    return any(each.logical_type.type == "DECIMAL" and each.physical_type.startswith("INT") for each in metadata.schema)
+
+
+def _decimal_as(kind: Any, column: Any, *, as_integers: bool) -> Any:
+    """pyarrow gives a decimal the least room that fits its precision. Avro's writers, for one, do not."""
+    by_physical = {"INT32": pa.int32(), "INT64": pa.int64(), "BYTE_ARRAY": pa.binary()}
+    stored = by_physical.get(column.physical_type, pa.binary(max(column.length, 0)))
+    if as_integers and kind.precision <= 18:
+        own = pa.int32() if kind.precision <= 9 else pa.int64()
+    else:
+        own = pa.binary((10**kind.precision - 1).bit_length() // 8 + 1)
+    return kind if stored == own else stored
 
 
 def _widened(kind: Any) -> Any:

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from airflow_provider_layout.formats.arrow.decimals import unscaled
 from airflow_provider_layout.formats.arrow.filesystems import PYARROW
 from airflow_provider_layout.formats.arrow.nesting import flat_types, leaves
 from airflow_provider_layout.formats.arrow.numpy_views import from_numpy
@@ -81,7 +82,13 @@ class _Encoder:
     def __init__(self, like: Reader, group: FileGroup) -> None:
         self._reader, self._like, self._group, self._labels = like, like.metadata, group, like.labels
         self._columns = [like.metadata.schema[index] for index in like.columns]
-        self.schema = written_schema(like.labels.encoded(like.schema), iter(self._columns))
+        self.schema = written_schema(like.labels.encoded(like.schema), like.metadata, like.columns)
+        self._unscaled = {
+            index: written
+            for index, (held, written) in enumerate(zip(flat_types(like.schema), flat_types(self.schema), strict=True))
+            if pa.types.is_decimal(held) and not pa.types.is_decimal(written)
+        }
+        self._decimal_bounds: list[dict[int, list[bytes]]] = []
         self._types = [flat_types(field.type) for field in like.schema]
         self._misbounded: list[set[int]] = []
         self._int96, self.most_labels = has_int96(like.metadata), 0
@@ -107,6 +114,7 @@ class _Encoder:
             chunks = [part for chunk in column.chunks for part in halved(chunk, _CHUNK_BYTES)]
             columns.append(pa.chunked_array(self._labels.spelled(field.name, chunks, field.type), field.type))
             first += len(types)
+        self._decimal_bounds += [self._bounds_in_bytes(table)] * -(-table.num_rows // _MOST_ROWS)
         self._misbounded += [misbounded] * -(-table.num_rows // _MOST_ROWS)
         return pa.Table.from_arrays(columns, schema=self.schema)
 
@@ -118,7 +126,8 @@ class _Encoder:
         if any(map(pa.types.is_nested, self.schema.types)):
             paths = [b".".join(path).decode() for path, _ in parquet_schema.columns(trial_schema(self.schema, options))]
         # Building a dictionary for a column of distinct values, only to give it up, would take half the time.
-        distinct = {path for path, values in zip(paths, _first_values(sample), strict=True) if _is_distinct(values)}
+        first = _flat_values(sample.slice(0, SAMPLE_ROWS))
+        distinct = {path for path, values in zip(paths, first, strict=True) if _is_distinct(values)}
         options |= {
             "version": "2.6" if group.dictionary_encoding == "RLE_DICTIONARY" else "1.0",
             "data_page_version": "1.0",
@@ -140,8 +149,10 @@ class _Encoder:
         footer[fmt.File.VERSION] = I32, self._group.version
         if self._reader.is_whole:
             footer[fmt.File.SCHEMA] = LIST, (STRUCT, self._reader.elements)
+        elif self._unscaled:
+            self._annotate_decimals(fmt.items(footer, fmt.File.SCHEMA))
         # Engines shift INT96 by a time zone or not according to the writer's name, so that must stay.
-        if self._int96 and written_by_parquet_mr(writer := self._like.created_by):
+        if (self._int96 or self._reader.holds_bytes) and written_by_parquet_mr(writer := self._like.created_by):
             name = f"{writer.partition(' (')[0][:60]} (build rewritten with pyarrow {pa.__version__[:20]})"
             footer[fmt.File.CREATED_BY] = BINARY, name.encode()
         every, row_groups = parquet_schema.columns(self._reader.elements), fmt.chunks(footer)
@@ -149,15 +160,40 @@ class _Encoder:
         miscounted = self._miscounted()
         if not self._group.page_index:
             indexes = indexes[: _drop_page_index([chunk for chunks in row_groups for chunk in chunks], offset)]
-        for chunks, misbounded in zip(row_groups, self._misbounded, strict=True):
+        for chunks, misbounded, decimals in zip(row_groups, self._misbounded, self._decimal_bounds, strict=True):
             for index, (chunk, (path, element)) in enumerate(zip(chunks, columns, strict=True)):
                 fmt.value(chunk, fmt.Chunk.META)[fmt.Meta.PATH] = LIST, (BINARY, path)
-                if index in misbounded or parquet_schema.is_unordered(element):
+                if index in misbounded or index in decimals or parquet_schema.is_unordered(element):
+                    fmt.drop_bounds(chunk)
+                if bounds := decimals.get(index):
+                    fmt.set_bounds(chunk, *bounds)
+                if self._reader.holds_bytes and fmt.value(element, fmt.Element.TYPE) == fmt.TYPES["INT96"]:
+                    fmt.value(chunk, fmt.Chunk.META)[fmt.Meta.TYPE] = element[fmt.Element.TYPE]
                     fmt.drop_bounds(chunk)
                 if index in miscounted:
                     fmt.drop_bounds(chunk)
                     fmt.value(chunk, fmt.Chunk.META).pop(fmt.Meta.STATISTICS, None)
         return indexes + fmt.write_footer(footer)
+
+    def _bounds_in_bytes(self, table: Any) -> dict[int, list[bytes]]:
+        """Of the decimals that pyarrow is given as bytes, which it would order as unsigned. Nulls alone have none."""
+        kinds = {index: kind for index, kind in self._unscaled.items() if not pa.types.is_integer(kind)}
+        values = list(_flat_values(table)) if kinds else []
+        bounds = {}
+        for index, kind in kinds.items():
+            # Trino 434 misreads the bounds of a decimal that fits 8 bytes and takes more, and so skips its rows.
+            is_misread = kind != pa.binary() and kind.byte_width > 8 and values[index].type.precision <= 18
+            ends = () if is_misread else pc.min_max(values[index]).values()
+            bounds[index] = [unscaled(pa.repeat(end, 1), kind)[0].as_py() for end in ends if end.is_valid]
+        return bounds
+
+    def _annotate_decimals(self, elements: Sequence[Struct]) -> None:
+        """In a file of only some columns, which keeps pyarrow's own schema otherwise."""
+        olds = parquet_schema.columns(self._reader.elements)
+        for index, (_, element) in enumerate(parquet_schema.columns(elements)):
+            if index in self._unscaled:
+                own = {field: element[field] for field in (fmt.Element.REPETITION, fmt.Element.NAME)}
+                element.update(olds[self._reader.columns[index]][1] | own)
 
     def _miscounted(self) -> set[int]:
         kinds = [kind for types in self._types for kind in types]
@@ -173,9 +209,9 @@ def _batch_rows(sample: Any) -> int:
     return max(1024, min(SAMPLE_ROWS, _BATCH_BYTES * int(sample.num_rows) // max(widest, 1)))
 
 
-def _first_values(table: Any) -> Iterator[Any]:
+def _flat_values(table: Any) -> Iterator[Any]:
     """Of each of Parquet's columns, without nulls."""
-    for column in table.slice(0, SAMPLE_ROWS).columns:
+    for column in table.columns:
         if not column.type.num_fields:
             yield column.drop_null() if column.null_count else column
             continue

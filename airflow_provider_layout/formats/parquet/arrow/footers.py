@@ -7,6 +7,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -22,10 +23,11 @@ from airflow_provider_layout.formats.parquet.arrow.column_types import (
     physical_options,
     written_schema,
 )
+from airflow_provider_layout.formats.parquet.arrow.sharing import loosened_arrow_schema
 from airflow_provider_layout.formats.parquet.thrift import Struct
 from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.rewriting import DICTIONARY_ENCODINGS, Footer
-from airflow_provider_layout.planning.footers import parquet_kind
+from airflow_provider_layout.planning.footers import ARROW_SCHEMA, SPARK_SCHEMA, all_optional, is_own_key, parquet_kind
 
 T = TypeVar("T")
 
@@ -59,6 +61,8 @@ class _Kind:
         if not file.metadata.num_columns:
             raise Unreadable("it has no columns")
         self.name = _kind_name(file.metadata, elements)
+        self.nullability = parquet_schema.nullability(elements)
+        self.has_own_keys = any(is_own_key(key.decode("latin-1")) for key in file.metadata.metadata or ())
         self.needs_spark = _needs_spark(file, elements, sort_by)
         self.byte_columns = [i for i, column in enumerate(file.metadata.schema) if "BYTE_ARRAY" in column.physical_type]
         self.columns = tuple(file.schema_arrow.names)
@@ -122,8 +126,24 @@ def why_only_spark_opens(location: str) -> str | None:
 def open_parquet(source: Any, **options: Any) -> Any:
     # The reader inside `ParquetFile`, whose own set-up takes as long as reading a small file's footer.
     reader = pq.ParquetReader()
-    reader.open(source, **options)
+    try:
+        reader.open(source, **options)
+    except pa.ArrowInvalid:
+        if not (footer := _with_maps_as_lists(source)):
+            raise
+        (reader := pq.ParquetReader()).open(source, metadata=open_parquet(pa.BufferReader(footer)).metadata, **options)
     return reader
+
+
+def _with_maps_as_lists(source: Any) -> bytes | None:
+    """A footer under which pyarrow reads maps whose keys are optional, as some writers make them against the format."""
+    with suppress(*_MALFORMED):
+        footer = fmt.read_footer(fmt.read_tail(source))
+        for element in (odd := parquet_schema.maps_with_optional_keys(fmt.items(footer, fmt.File.SCHEMA))):
+            for field in (fmt.Element.CONVERTED_TYPE, fmt.Element.LOGICAL_TYPE):
+                element.pop(field, None)
+        return fmt.write_footer(footer) if odd else None
+    return None
 
 
 def trial_schema(schema: Any, options: Mapping[str, Any]) -> list[Struct]:
@@ -148,6 +168,13 @@ def physical_schema(metadata: Any) -> str:
 
 def has_schema_of(metadata: Any, like: Any) -> bool:
     return bool(metadata.schema.equals(like.schema)) or physical_schema(metadata) == physical_schema(like)
+
+
+def fits_schema_of(metadata: Any, like: Any) -> bool:
+    """Whether they differ in nothing but fields that only `like` has as optional."""
+    levels = zip(metadata.schema, like.schema, strict=False)
+    is_looser = all(own.max_definition_level <= other.max_definition_level for own, other in levels)
+    return is_looser and all_optional(physical_schema(metadata)) == all_optional(physical_schema(like))
 
 
 def sort_fields(schema: Any, sort_by: Sequence[str]) -> list[Any]:
@@ -201,6 +228,8 @@ def _footer(metadata: Any, tail: bytes, size: int, kind: _Kind, needs_spark: str
         needs_spark = f"pyarrow {pa.__version__} does not write bloom filters"
     return Footer(
         kind=kind.name,
+        nullability=kind.nullability,
+        has_own_keys=kind.has_own_keys,
         rows=rows,
         data_bytes=size - metadata.serialized_size,
         columns=kind.columns,
@@ -238,8 +267,11 @@ def _writes_bloom_filters() -> bool:
 def _kind_name(metadata: Any, elements: Sequence[Struct]) -> str:
     keys: Mapping[bytes, bytes] = metadata.metadata or {}
     text = {key.decode("latin-1"): value.decode("latin-1") for key, value in keys.items()}
+    if ARROW_SCHEMA in text and "pandas" not in text:  # Beside that key, it does not count at all.
+        text[ARROW_SCHEMA] = loosened_arrow_schema(text[ARROW_SCHEMA])
     # Not every pyarrow prints these types, or their parameters.
     schema = physical_schema(metadata) + "".join(map(repr, filter(parquet_schema.recent_type, elements)))
+    schema += repr(list(map(parquet_schema.name, parquet_schema.maps_with_optional_keys(elements))))
     return parquet_kind(schema, text, metadata.created_by if has_int96(metadata) else None)
 
 
@@ -247,13 +279,14 @@ def _needs_spark(file: Any, elements: Sequence[Struct], sort_by: Sequence[str]) 
     metadata = file.metadata
     try:
         schema = held_schema(file.schema_arrow)
-        ours = trial_schema(written_schema(schema, iter(metadata.schema)), physical_options(metadata))
+        written = written_schema(schema, metadata, range(metadata.num_columns))
+        ours = trial_schema(written, physical_options(metadata))
     except (OSError, pa.ArrowException) as error:
         return f"pyarrow cannot write their schema: {describe(error)}"
-    for (path, before), after in zip(parquet_schema.walk(elements), ours[1:], strict=False):
-        if parquet_schema.storage(before) != parquet_schema.storage(after):
+    for (path, before), (_, after) in zip(parquet_schema.storage(elements), parquet_schema.storage(ours), strict=True):
+        if before != after:
             return f"pyarrow would change how {b'.'.join(path).decode()} is stored"
-    spark_schema = (metadata.metadata or {}).get(b"org.apache.spark.sql.parquet.row.metadata", b"")
+    spark_schema = (metadata.metadata or {}).get(SPARK_SCHEMA.encode(), b"")
     for field in sort_fields(schema, sort_by):
         odd = pa.types.is_nested(field.type) or pa.types.is_floating(field.type) or pa.types.is_dictionary(field.type)
         if odd or b"__COLLATIONS" in spark_schema:

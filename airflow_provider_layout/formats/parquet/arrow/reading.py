@@ -19,14 +19,23 @@ from airflow_provider_layout.formats.arrow.sizes import Sizer, join
 from airflow_provider_layout.formats.parquet import metadata as fmt
 from airflow_provider_layout.formats.parquet.arrow.batches import PIECE_BYTES, UNEVEN_BYTES, Batches, TooLarge, batches
 from airflow_provider_layout.formats.parquet.arrow.column_types import held_schema
-from airflow_provider_layout.formats.parquet.arrow.footers import FILES_TOGETHER, has_schema_of, open_parquet
+from airflow_provider_layout.formats.parquet.arrow.footers import (
+    FILES_TOGETHER,
+    fits_schema_of,
+    has_schema_of,
+    open_parquet,
+)
 from airflow_provider_layout.formats.parquet.arrow.labels import Labels
 from airflow_provider_layout.formats.parquet.arrow.page_sizes import pages
+from airflow_provider_layout.formats.parquet.thrift import I32
 from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.rewriting import UNDECODABLE, FileGroup
 
 MAX_ROW_BYTES = 32 * 2**20
 """A row is in memory several times over while it is sorted, encoded and compared."""
+
+AS_BYTES = "bytes"
+"""In place of a unit: each INT96 is held as its 12 bytes, which keeps any value but gives it no meaning."""
 
 _SMALL_BYTES = 2**17
 
@@ -55,11 +64,16 @@ class Reader:
 
     Unless it is `lossy`, it raises `PrecisionLoss` for timestamps that do not fit that unit.
     With a group to `number`, it may hold labels as numbers, and raise `TooManyLabels`.
+    A `footer` takes the place of that of `like`, and may have optional fields where a file has required ones.
     """
 
-    def __init__(self, like: str, unit: str, *, lossy: bool = False, number: FileGroup | None = None) -> None:
+    def __init__(
+        self, like: str, unit: str, *, lossy: bool = False, number: FileGroup | None = None, footer: bytes | None = None
+    ) -> None:
         self._unit, self.columns, self.labels = unit, [0], Labels({})
-        with naming(like), open_input(like) as source:
+        self.holds_bytes = unit == AS_BYTES
+        self._is_shared = footer is not None
+        with naming(like), pa.BufferReader(footer) if footer else open_input(like) as source:
             file = self._open(source, unit)
             self.metadata, schema, self.paths = file.metadata, held_schema(file.schema_arrow), file.column_paths
             self.elements, _ = fmt.read_schema(fmt.read_tail(source))
@@ -89,6 +103,11 @@ class Reader:
         self.size_of = Sizer(self.schema.types)
         kinds = () if self._trusts_unit else (self.metadata.schema[index].physical_type for index in self.columns)
         self._doubted = [place for place, kind in enumerate(kinds) if kind == "INT96"]
+
+    def metadata_of(self, location: str) -> Any:
+        """Another file's, as this reader sees it."""
+        with naming(location), open_input(location) as source:
+            return self._open(source, self._unit).metadata
 
     def pieces(self, locations: Sequence[str]) -> Iterator[Any]:
         """The files' rows, as record batches."""
@@ -120,6 +139,8 @@ class Reader:
         return (piece for opened, index in groups for piece in self.read(opened, index))
 
     def _read_whole(self, groups: Sequence[tuple[Opened, int]]) -> list[Any] | None:
+        if self._is_shared and not all(self._has_own_levels(opened) for opened, _ in groups):
+            return None
         footers = [(opened.source, opened.metadata.row_group(index)) for opened, index in groups]
         if sum(itertools.starmap(self._batches.most_bytes, footers)) > UNEVEN_BYTES:
             return None
@@ -131,10 +152,13 @@ class Reader:
         pieces = (self._conformed(piece) for table in tables for piece in table.to_batches())
         return [part for piece in pieces for part in self._bounded(piece)]
 
+    def _has_own_levels(self, opened: Opened) -> bool:
+        return has_schema_of(opened.metadata, self.metadata)
+
     def _opened(self, location: str, source: Any) -> Opened:
         with naming(location):
             file = self._open(source, self._unit)
-            if not has_schema_of(metadata := file.metadata, self.metadata):
+            if not (fits_schema_of if self._is_shared else has_schema_of)(metadata := file.metadata, self.metadata):
                 raise OSError("its schema is not the one that was planned for")
         return Opened(location, source, file, metadata)
 
@@ -142,7 +166,10 @@ class Reader:
         """A row group's rows, as record batches."""
         with naming(opened.location), _decoding(opened, index):
             group = opened.metadata.row_group(index)
-            missing, sizes = group.num_rows, self._batches.sizes(opened.source, group)
+            measure = self._batches
+            if self._is_shared and not self._has_own_levels(opened):
+                measure = Batches(opened.metadata.schema, self.columns, self.labels.columns)
+            missing, sizes = group.num_rows, measure.sizes(opened.source, group)
             sizes = itertools.chain([first := next(sizes)], sizes)
             if self._doubted:
                 pieces = self._checked_in_both_units(opened, index, sizes)
@@ -196,7 +223,22 @@ class Reader:
         remote = max(2**16, 2 * PIECE_BYTES // max(len(self.columns), 1))
         buffer_size = 0 if isinstance(source, pa.BufferReader) else 2**16 if isinstance(source, pa.OSFile) else remote
         options = {"page_checksum_verification": True, "pre_buffer": False, "read_dictionary": self.labels.columns}
+        if unit == AS_BYTES:
+            footer = pa.BufferReader(_with_int96_as_bytes(fmt.read_tail(source)))
+            return open_parquet(source, metadata=open_parquet(footer).metadata, buffer_size=buffer_size, **options)
         return open_parquet(source, coerce_int96_timestamp_unit=unit, buffer_size=buffer_size, **options)
+
+
+def _with_int96_as_bytes(tail: bytes) -> bytes:
+    """Both types are encoded alike, in pages and in dictionaries."""
+    footer, int96, fixed = fmt.read_footer(tail), fmt.TYPES["INT96"], (I32, fmt.TYPES["FIXED_LEN_BYTE_ARRAY"])
+    for element in fmt.items(footer, fmt.File.SCHEMA):
+        if fmt.get(element, fmt.Element.TYPE) == int96:
+            element |= {fmt.Element.TYPE: fixed, fmt.Element.LENGTH: (I32, 12)}
+    for meta in (fmt.value(chunk, fmt.Chunk.META) for chunks in fmt.chunks(footer) for chunk in chunks):
+        if fmt.value(meta, fmt.Meta.TYPE) == int96:
+            meta[fmt.Meta.TYPE] = fixed
+    return fmt.write_footer(footer)
 
 
 def _is_small(source: Any) -> bool:
@@ -205,11 +247,6 @@ def _is_small(source: Any) -> bool:
 
 def _with_rows(metadata: Any) -> list[int]:
     return [index for index in range(metadata.num_row_groups) if metadata.row_group(index).num_rows]
-
-
-def read_metadata(location: str) -> Any:
-    with naming(location), open_input(location) as source:
-        return open_parquet(source).metadata
 
 
 @contextmanager

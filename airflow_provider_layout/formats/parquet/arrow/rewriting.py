@@ -13,7 +13,8 @@ from airflow_provider_layout.formats.arrow.writing import not_rewritten
 from airflow_provider_layout.formats.parquet.arrow.encoding import Unwritable
 from airflow_provider_layout.formats.parquet.arrow.footers import sort_fields, why_only_spark_opens
 from airflow_provider_layout.formats.parquet.arrow.labels import TooManyLabels
-from airflow_provider_layout.formats.parquet.arrow.reading import PrecisionLoss, Reader, Unsupported
+from airflow_provider_layout.formats.parquet.arrow.reading import AS_BYTES, PrecisionLoss, Reader, Unsupported
+from airflow_provider_layout.formats.parquet.arrow.sharing import shared_footer
 from airflow_provider_layout.formats.parquet.arrow.splice.appending import append_verified
 from airflow_provider_layout.formats.parquet.arrow.splice.merging import splice_verified
 from airflow_provider_layout.formats.parquet.arrow.times import times_of
@@ -32,7 +33,7 @@ from airflow_provider_layout.model.rewriting import (
 
 def rewrite(group: FileGroup, scratch: Scratch) -> RewriteResult:
     try:
-        for unit in ("us", "ns"):
+        for unit in _units(group):
             try:
                 return Rewritten(_merge(group, scratch, unit))
             except PrecisionLoss:
@@ -44,7 +45,8 @@ def rewrite(group: FileGroup, scratch: Scratch) -> RewriteResult:
                 ):
                     raise
                 return NotRewritten(str(error), failed=False, culprits=culprits)
-        return NotRewritten("its timestamps have both nanoseconds and years outside 1677 to 2262", failed=False)
+        reason = "it is arranged by a timestamp, and has both nanoseconds and years outside 1677 to 2262"
+        return NotRewritten(reason, failed=False)
     except Unwritable as error:
         # A compaction can leave such files alone, but a rebucket needs them all.
         return NotRewritten(str(error), failed=False, needs_spark=bool(group.distribution))
@@ -67,6 +69,18 @@ def damage(group: FileGroup) -> str | None:
     return None
 
 
+def _units(group: FileGroup) -> Iterator[str]:
+    """The ways to hold INT96, the quickest first. Bytes can be neither sorted nor hashed as timestamps."""
+    yield from ("us", "ns")
+    like = Reader(group.locations[0], "us")
+    keys = {
+        name.lower() for name in (*group.sort_by, *(group.distribution.spec.bucket_by if group.distribution else ()))
+    }
+    columns = zip(like.paths, like.metadata.schema, strict=True)
+    if not any(path[0].lower() in keys and column.physical_type == "INT96" for path, column in columns):
+        yield AS_BYTES
+
+
 def _unsupported(locations: Sequence[str], unit: str) -> Iterator[Note]:
     for location in locations:
         try:
@@ -78,18 +92,24 @@ def _unsupported(locations: Sequence[str], unit: str) -> Iterator[Note]:
 
 
 def _merge(group: FileGroup, scratch: Scratch, unit: str) -> tuple[Output, ...]:
-    if not group.sort_by and group.is_one_file and (output := append_verified(scratch, group, unit)):
+    if (
+        unit != AS_BYTES
+        and not group.sort_by
+        and group.is_one_file
+        and (output := append_verified(scratch, group, unit))
+    ):
         return (output,)
-    if (reader := Reader(group.locations[0], unit, number=group)).labels.columns:
+    footer = shared_footer(group)
+    if (reader := Reader(group.locations[0], unit, number=group, footer=footer)).labels.columns:
         with contextlib.suppress(TooManyLabels, Unsupported):  # pyarrow reads no delta encoding into a dictionary.
             return _merge_by(reader, group, scratch)
-        reader = Reader(group.locations[0], unit)
+        reader = Reader(group.locations[0], unit, footer=footer)
     return _merge_by(reader, group, scratch)
 
 
 def _merge_by(reader: Reader, group: FileGroup, scratch: Scratch) -> tuple[Output, ...]:
     keys = [field.name for field in sort_fields(reader.schema, group.sort_by)]
-    if not keys and group.is_one_file and (output := splice_verified(scratch, reader, group)):
+    if not (keys or reader.holds_bytes) and group.is_one_file and (output := splice_verified(scratch, reader, group)):
         return (output,)
     times = partial(times_of, reader.metadata, reader.paths)
     rows = arranged(reader.pieces(group.locations), reader.schema, group, keys, times)

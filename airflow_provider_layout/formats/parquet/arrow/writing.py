@@ -11,7 +11,7 @@ from airflow_provider_layout.formats.arrow.scratch import Scratch
 from airflow_provider_layout.formats.arrow.sizes import regroup
 from airflow_provider_layout.formats.arrow.writing import write_files
 from airflow_provider_layout.formats.parquet.arrow.encoding import ROW_GROUP_BYTES, encode
-from airflow_provider_layout.formats.parquet.arrow.reading import Reader, read_metadata
+from airflow_provider_layout.formats.parquet.arrow.reading import Reader
 from airflow_provider_layout.formats.parquet.arrow.verification import compare_footers
 from airflow_provider_layout.model.rewriting import FileGroup, Output
 
@@ -21,7 +21,7 @@ def write_verified(scratch: Scratch, rows: Iterable[Labelled], like: Reader, gro
         _write(location, pieces, like, group)
 
     def count_rows(locations: Sequence[str]) -> list[int]:
-        footers = list(map(read_metadata, locations))
+        footers = list(map(like.metadata_of, locations))
         compare_footers(footers, like.metadata, group.rows_due)
         return [footer.num_rows for footer in footers]
 

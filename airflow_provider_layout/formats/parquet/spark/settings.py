@@ -18,7 +18,7 @@ from airflow_provider_layout.formats.parquet.spark.footers import (
 from airflow_provider_layout.formats.spark.jobs import ONE_TASK_A_GROUP, Irreproducible
 from airflow_provider_layout.formats.spark.reading import read_files
 from airflow_provider_layout.model.rewriting import FileGroup
-from airflow_provider_layout.planning.footers import SPARK_VERSION, SPARK_ZONE, hybrid_calendars
+from airflow_provider_layout.planning.footers import SPARK_VERSION, SPARK_ZONE, hybrid_calendars, is_own_key
 from airflow_provider_layout.spark.jvm import Jvm
 
 VECTORISED = "spark.sql.parquet.enableVectorizedReader"
@@ -60,7 +60,7 @@ class Setup:
     def of(cls, jvm: Jvm, groups: Sequence[FileGroup]) -> Setup:
         location = groups[0].locations[0]
         physical = read_physical(jvm, location)
-        if foreign := sorted(key for key in physical.keys if not _HARMLESS_KEYS.fullmatch(key)):
+        if foreign := sorted(key for key in physical.keys if not (_HARMLESS_KEYS.fullmatch(key) or is_own_key(key))):
             raise Irreproducible(f"Spark would drop the footer key {foreign[0]}")
         session = jvm.session_with(_SESSION | PLAIN_PARQUET | _parquet_settings(physical))
         if any(item.footer.delta_encoded for each in groups for item in each.inputs):

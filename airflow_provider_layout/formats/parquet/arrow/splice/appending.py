@@ -54,6 +54,7 @@ def append_verified(scratch: Scratch, group: FileGroup, unit: str) -> Output | N
     """The group's row groups in one new file, in their order. None if they are better merged, or may be damaged."""
     is_large = group.rows and _are_large(group.rows, group.size, len(group.inputs))
     is_alike = {item.footer.codec for item in group.inputs} == {group.codec} and not group.bloom_columns
+    is_alike = is_alike and not group.differs_in_nullability
     if not (is_large and is_alike and group.partition.location.startswith(_SEEKING_STORES)):
         return None
     with_rows = (at for at, item in zip(group.locations, group.inputs, strict=True) if item.footer.rows)

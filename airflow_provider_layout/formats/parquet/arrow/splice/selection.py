@@ -64,6 +64,8 @@ class Splice:
         # A bloom filter is built from the values, and the page index is how copied pages are verified.
         if tiny or group.rows < MIN_ROWS or group.bloom_columns or not group.page_index:
             return
+        if group.differs_in_nullability:  # Their pages have other levels.
+            return
         totals = itertools.accumulate((item.footer.rows for item in group.inputs), initial=0)
         first = [location for location, before in zip(group.locations, totals, strict=False) if before < SAMPLE_ROWS]
         if self._are_enough(sizes := self._plain_sizes(first)):
