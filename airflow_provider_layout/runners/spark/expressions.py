@@ -29,7 +29,7 @@ def partition_value(table: str, rows: DataFrame, column: PartitionColumn) -> Col
     if column.expression is None:
         value, kind = F.col(quote(column.name)), rows.schema[column.name].dataType
     else:
-        value, kind = F.expr(column.expression), _type_of(table, rows, column.expression)
+        kind, value = _type_of(table, rows, column.expression), F.expr(column.expression)
         if isinstance(kind, T.StringType):  # Spark would put these rows into the null partition anyway.
             value = F.when(value != "", value)
     if not isinstance(kind, _TYPES):
