@@ -211,7 +211,7 @@ class CompactReport(ChangeReport):
         if self.partitions_compacted:
             done = (
                 f"{'Would compact' if self.dry_run else 'Compacted'} {plural(self.partitions_compacted, 'partition')}"
-                f" of {self.table}: {self.files_before:,} files to {self.files_after:,},"
+                f" of {self.table}: {plural(self.files_before, 'file')} to {self.files_after:,},"
                 f" {format_size(self.bytes_rewritten)} rewritten"
             )
         else:

@@ -13,6 +13,8 @@ from airflow_provider_layout.model.table import BucketSpec, Entry, File, Partiti
 DICTIONARY_ENCODINGS = ("PLAIN_DICTIONARY", "RLE_DICTIONARY")
 MAX_ARROW_SHUFFLE_BYTES = 2**30
 """A larger group is worth a cluster's shuffle, which has no task that reads all of it."""
+CLUSTERED_ROW_GROUP_ROWS = 2**20
+"""The most in a row group of Parquet that is put in order to be skipped. Narrow rows would make one of a whole file."""
 
 
 @dataclass(frozen=True)
@@ -150,6 +152,11 @@ class FileGroup:
     def is_one_file(self) -> bool:
         """Whether all of its rows go to one new file."""
         return self.ranges == 1 and not self.distribution
+
+    @property
+    def is_clustered(self) -> bool:
+        """Whether its order is that of `cluster_by` or `zorder_by`, and not of a table's buckets."""
+        return bool(self.sort_by) and self.bucket is None and not self.distribution
 
     @property
     def may_merge_again(self) -> bool:

@@ -195,6 +195,14 @@ def test_a_z_order_lets_each_column_skip_files_however_skewed(root, kind, run_by
     assert max(share_read(root, "amount"), share_read(root, "url")) < 0.4
 
 
+def test_an_ordered_file_has_several_row_groups_to_skip(root, monkeypatch):
+    monkeypatch.setattr("airflow_provider_layout.formats.parquet.arrow.writing.CLUSTERED_ROW_GROUP_ROWS", 30)
+    write(root, "parquet", blobs([1] * 100), 2)
+    compact_once(root, cluster_by="id desc")
+    footer = pq.read_metadata(data_files(root)[0])
+    assert [footer.row_group(n).column(0).statistics.min for n in range(footer.num_row_groups)] == [75, 50, 25, 0]
+
+
 def test_a_z_order_takes_every_flat_type(root):
     kinds = [pa.bool_(), pa.int8(), pa.float32(), pa.decimal128(30, 2), pa.string(), pa.uint64()]
     numbers = pa.array([3, None, 0, 1] * 5, pa.int32())

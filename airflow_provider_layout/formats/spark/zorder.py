@@ -15,37 +15,36 @@ from airflow_provider_layout.model.names import quote
 from airflow_provider_layout.planning import zorder
 
 Z_VALUE = "layoutzvalue"
-_MOST = f"{sys.float_info.max!r}D"
 
 
 def with_z_values(rows: DataFrame, columns: Sequence[str], count: int) -> DataFrame:
     """`count` is the number of rows. A column that they lack is null, and orders nothing."""
     fields = {field.name.lower(): field for field in rows.schema}
     keys = [_comparable(fields[name.lower()]) for name in columns if name.lower() in fields]
-    sample = rows.selectExpr(*keys).sample(min(1.0, zorder.SAMPLE_ROWS / max(count, 1)), 0).collect()
+    sample = rows.select(*keys).sample(min(1.0, zorder.SAMPLE_ROWS / max(count, 1)), 0).collect()
     codes = [_code(key, [row[at] for row in sample], at, len(keys)) for at, key in enumerate(keys)]
     return rows.withColumn(Z_VALUE, sum(codes, F.lit(0).cast("bigint")))
 
 
-def _comparable(field: T.StructField) -> str:
-    """SQL for bytes or a finite double in the column's order, which no zone or calendar changes on the way here."""
-    name, kind = quote(field.name), field.dataType
+def _comparable(field: T.StructField) -> Column:
+    """Bytes or a finite double in the column's order, which no zone or calendar changes on the way to the driver."""
+    column, kind, most = F.col(quote(field.name)), field.dataType, sys.float_info.max
     if isinstance(kind, (T.StringType, T.CharType, T.VarcharType, T.BinaryType)):
-        return f"substring(CAST({name} AS BINARY), 1, {zorder.PREFIX_BYTES})"
+        return F.substring(column.cast("binary"), 1, zorder.PREFIX_BYTES)
     if isinstance(kind, T.DateType):
-        return f"CAST(unix_date({name}) AS DOUBLE)"
+        return F.unix_date(column).cast("double")
     if isinstance(kind, (T.TimestampType, T.TimestampNTZType)):
-        return f"CAST(CAST({name} AS TIMESTAMP) AS DOUBLE)"
+        return column.cast("timestamp").cast("double")
     if isinstance(kind, (T.DayTimeIntervalType, T.YearMonthIntervalType)):
-        return f"CAST(CAST({name} AS BIGINT) AS DOUBLE)"
+        return column.cast("bigint").cast("double")
     if isinstance(kind, (T.FloatType, T.DoubleType)):  # To Spark, NaN is above infinity.
-        return f"CASE WHEN {name} > {_MOST} THEN {_MOST} WHEN {name} < -{_MOST} THEN -{_MOST} ELSE {name} END"
+        return F.when(column > most, most).when(column < -most, -most).otherwise(column)
     if isinstance(kind, (T.NumericType, T.BooleanType, T.NullType)):
-        return f"CAST({name} AS DOUBLE)"
+        return column.cast("double")
     raise Irreproducible(zorder.unranked(field.name))
 
 
-def _code(key: str, sample: Sequence[Any], column: int, columns: int) -> Column:
+def _code(key: Column, sample: Sequence[Any], column: int, columns: int) -> Column:
     """A binary search among the bounds, which are made up to one less than a power of two with nulls."""
     ordered = sorted(value for value in sample if value is not None)
     scale = zorder.scale(ordered, len(sample) - len(ordered), column, columns)
@@ -53,11 +52,11 @@ def _code(key: str, sample: Sequence[Any], column: int, columns: int) -> Column:
         return F.lit(0)
     steps = [2**power for power in reversed(range(len(scale.positions).bit_length()))]
     bounds = [_literal(ordered[at]) for at in scale.positions] + ["NULL"] * (sum(steps) - len(scale.positions))
-    array, value = F.expr(f"array({', '.join(bounds)})"), F.expr(key)
+    array = F.expr(f"array({', '.join(bounds)})")
     passed = F.aggregate(
         F.array(*map(F.lit, steps)),
         F.lit(0),
-        lambda found, step: F.when(F.element_at(array, found + step) <= value, found + step).otherwise(found),
+        lambda found, step: F.when(F.element_at(array, found + step) <= key, found + step).otherwise(found),
     )
     return F.element_at(F.expr(f"array({', '.join(f'{code}L' for code in scale.codes)})"), passed + 1)
 

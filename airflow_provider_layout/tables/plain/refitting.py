@@ -56,10 +56,12 @@ def refitted(target: Target, done: Sequence[Done], scratch: str) -> list[Done]:
         return list(done)
     written = _written(target, scratch)
     for _ in range(_ROUNDS):
-        if not (work := [(lot, group) for lot in lots for group in _groups(target, lot, written, scratch)]):
+        wanted = ((lot, group) for lot in lots for group in _groups(target, lot, written, scratch))
+        # A better size is no reason to hand verified work over to Spark.
+        if not (work := [(lot, group) for lot, group in wanted if not (group.is_local and group.needs_jvm)]):
             break
         log.info("Rewriting %s that missed their size", plural(sum(len(g.inputs) for _, g in work), "new file"))
-        groups = target.runner.adopt([group for _, group in work])
+        groups = [group for _, group in work]
         for (lot, group), result in zip(work, target.runner.rewrite(groups, scratch), strict=True):
             if isinstance(result, Rewritten):
                 lot.replace(group, _names(result, scratch))

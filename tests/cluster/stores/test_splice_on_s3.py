@@ -17,7 +17,7 @@ def test_pages_are_copied_on_s3(spark, layout, name, bucket, s3, tmp_path):
         pq.write_table(tables[-1], f"{directory}/{index}.parquet", filesystem=client, **COPYABLE)
         pq.write_table(tables[-1], tmp_path / f"{index}.parquet", **COPYABLE)
 
-    layout.compact(location)
+    layout.compact(location, min_input_files=2)
 
     (file,) = files(spark, location)
     new = pq.ParquetFile(f"{directory}/{file}", filesystem=client)

@@ -17,7 +17,7 @@ from airflow_provider_layout.formats.parquet.spark.footers import (
 )
 from airflow_provider_layout.formats.spark.jobs import ONE_TASK_A_GROUP, Irreproducible
 from airflow_provider_layout.formats.spark.reading import read_files
-from airflow_provider_layout.model.rewriting import FileGroup
+from airflow_provider_layout.model.rewriting import CLUSTERED_ROW_GROUP_ROWS, FileGroup
 from airflow_provider_layout.planning.footers import SPARK_VERSION, SPARK_ZONE, hybrid_calendars, is_own_key
 from airflow_provider_layout.spark.jvm import Jvm
 
@@ -73,7 +73,8 @@ class Setup:
 
     def write_options(self, group: FileGroup) -> dict[str, str]:
         blooms = {f"parquet.bloom.filter.enabled#{column}": "true" for column in group.bloom_columns}
-        return {"compression": group.codec, **blooms}
+        rows = {"parquet.block.row.count.limit": str(CLUSTERED_ROW_GROUP_ROWS)} if group.is_clustered else {}
+        return {"compression": group.codec, **blooms, **rows}
 
     def require_same_types(self, jvm: Jvm, new_file: str) -> None:
         try:
