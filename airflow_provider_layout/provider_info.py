@@ -16,6 +16,8 @@ OPTIONS = {
         None, "The connection, of type hive_metastore or aws, through which tasks reach tables without Spark."
     ),
     "aws_conn_id": Option(None, "The connection through which tasks reach S3 without Spark."),
+    "gcp_conn_id": Option(None, "The connection through which tasks reach Google Cloud Storage without Spark."),
+    "azure_conn_id": Option(None, "The connection through which tasks reach Azure Data Lake Storage without Spark."),
     "engine": Option(
         "auto",
         "Where rows are rewritten: auto, local or spark. With auto, Spark gets only what needs it or is large. With"

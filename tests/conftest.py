@@ -14,6 +14,13 @@ pytest.register_assert_rewrite("tests.stores.contract")
 
 _names = itertools.count()
 
+# A client of Google's or Azure's that a test gave no credentials must fail, and not ask a metadata server for some.
+os.environ.update(
+    GOOGLE_APPLICATION_CREDENTIALS=os.devnull, NO_GCE_CHECK="true", AZURE_TOKEN_CREDENTIALS="EnvironmentCredential"
+)
+for _name in ("AZURE_CLIENT_ID", "STORAGE_EMULATOR_HOST"):
+    os.environ.pop(_name, None)
+
 
 @contextlib.contextmanager
 def spark_session(tmp_path_factory, extra=None):

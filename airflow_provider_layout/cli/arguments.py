@@ -129,6 +129,8 @@ def _add_common(parser: argparse.ArgumentParser) -> None:
         "--metastore-conn-id", type=_text, metavar="ID", help="The Airflow connection to reach the metastore through."
     )
     direct.add_argument("--aws-conn-id", type=_text, metavar="ID", help="The Airflow connection to reach S3 through.")
+    direct.add_argument("--gcp-conn-id", type=_text, metavar="ID", help="The same for Google Cloud Storage.")
+    direct.add_argument("--azure-conn-id", type=_text, metavar="ID", help="The same for Azure Data Lake Storage.")
     spark = parser.add_argument_group("Spark")
     target = spark.add_mutually_exclusive_group()
     target.add_argument(

@@ -91,7 +91,7 @@ class WorkDir:
         store, shared = self.store, parent(self.location)
         try:
             if obstacle := store.obstacle(inside := self._nearest(self.root), inside):  # No work_dir would help.
-                raise Refused(self.table.name, obstacle, "Keep the table on local disk, HDFS or plain S3.")
+                raise Refused(self.table.name, obstacle, "Remove that cause, or keep the table on another store.")
             if obstacle := self.obstacle(self.root):
                 raise Refused(self.table.name, f"files cannot be moved between it and {shared}: {obstacle}", _ASK)
             store.make_directory(shared, like=parent(shared))
@@ -99,7 +99,11 @@ class WorkDir:
                 store.make_directory(self.location + part, like=self._nearest(self.root))
             if not self.exists() and not store.creates_atomically(self.location):
                 cause = "its store ignores the condition on a conditional write, so two runs could not be kept apart"
-                raise Refused(self.table.name, cause, "Use a store, or a release of it, that honours If-None-Match.")
+                raise Refused(
+                    self.table.name,
+                    cause,
+                    "Use a store, or a release of it, that honours If-None-Match.",
+                )
         except (PermissionError, FileNotFoundError, NotADirectoryError) as error:
             cause = f"its work directory {self.location} cannot be made: {describe(error)}"
             raise Refused(self.table.name, cause, _ASK) from error

@@ -24,6 +24,7 @@ from airflow_provider_layout.runners.local.pool import Pool
 from airflow_provider_layout.runners.local.runner import LocalRunner
 from airflow_provider_layout.stores import Store
 from airflow_provider_layout.stores.aws import Aws
+from airflow_provider_layout.stores.clouds import Clouds
 from airflow_provider_layout.stores.direct import open_direct_store
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Access:
     """For Glue, if it is not reached as S3 is."""
     flags: tuple[str, ...] = ()
     """Those that give the command the same access. They hold no credential."""
+    clouds: Clouds = field(default_factory=Clouds)
 
     @staticmethod
     def by_uri(uri: str | None) -> Access:
@@ -144,7 +146,7 @@ class DirectEngine(Engine):
 
     def store(self, location: str) -> Store:
         with self._lock:  # boto3's sessions are not for several threads.
-            return open_direct_store(location, self._conf, self._access.aws)
+            return open_direct_store(location, self._conf, self._access.aws, self._access.clouds)
 
     def runner(self, store: Store, work_dir: str) -> LocalRunner:
         case_sensitive = self._conf.get("spark.sql.caseSensitive", "").strip().lower() == "true"

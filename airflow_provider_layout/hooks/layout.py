@@ -1,4 +1,4 @@
-"""Runs an order with what Airflow's connections name: a metastore, S3, and Spark."""
+"""Runs an order with what Airflow's connections name: a metastore, storage, and Spark."""
 
 from __future__ import annotations
 
@@ -37,12 +37,19 @@ class LayoutHook(BaseHook):
     """If not, what needs spark-submit raises `NeedsSpark`."""
 
     def __init__(
-        self, spark_conn_id: str = _USUAL_SPARK, metastore_conn_id: str | None = None, aws_conn_id: str | None = None
+        self,
+        spark_conn_id: str = _USUAL_SPARK,
+        metastore_conn_id: str | None = None,
+        aws_conn_id: str | None = None,
+        gcp_conn_id: str | None = None,
+        azure_conn_id: str | None = None,
     ) -> None:
         super().__init__()
         self.spark_conn_id = spark_conn_id
         self.metastore_conn_id = metastore_conn_id
         self.aws_conn_id = aws_conn_id
+        self.gcp_conn_id = gcp_conn_id
+        self.azure_conn_id = azure_conn_id
         self._dispatch: Dispatch | Batch | None = None
         self._job: SparkJob | ConnectJob | None = None
         self._is_killed = False
@@ -80,16 +87,16 @@ class LayoutHook(BaseHook):
         return Spark(partial(self._submit, connection, subject, show), is_named, conf, _secrets(connection))
 
     def access(self, subject: str) -> tuple[Access, set[str]]:
-        """What the connections to the metastore and to S3 give, and their secrets."""
+        """What the connections to the metastore and to storage give, and their secrets."""
         from airflow_provider_layout.hooks.access import access_of
 
         found = {}
-        for name in ("metastore_conn_id", "aws_conn_id"):
+        for name in ("metastore_conn_id", "aws_conn_id", "gcp_conn_id", "azure_conn_id"):
             found[name] = (conn_id := getattr(self, name)) and self._find(conn_id)
             if conn_id and not found[name]:
                 raise Refused(subject, _missing(conn_id), f"Create it, or name another in {name}.")
-        metastore, aws = found.values()
-        return access_of(metastore, aws, subject), _secrets(metastore) | _secrets(aws)
+        metastore, aws, gcp, azure = (connection or None for connection in found.values())
+        return access_of(metastore, aws, gcp, azure, subject), set().union(*map(_secrets, found.values()))
 
     @property
     def submitted(self) -> bool:

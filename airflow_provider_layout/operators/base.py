@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 # An XCom, since `dag.test()` drops the arguments of a deferral.
 _PAUSED = "layout_paused"
 
-CONNECTIONS = ("spark_conn_id", "metastore_conn_id", "aws_conn_id")
+CONNECTIONS = ("spark_conn_id", "metastore_conn_id", "aws_conn_id", "gcp_conn_id", "azure_conn_id")
 
 
 def attribute_of(argument: str) -> str:
@@ -60,6 +60,8 @@ class RequestOperator(BaseOperator):
         (templated)
     :param aws_conn_id: The Airflow connection through which S3 is reached without Spark. The default is [layout]
         aws_conn_id in Airflow's configuration, or else Glue's connection, or else boto3's usual chain. (templated)
+    :param gcp_conn_id: The same for Google Cloud Storage, of type google_cloud_platform. (templated)
+    :param azure_conn_id: The same for Azure Data Lake Storage, of type wasb or adls. (templated)
     :param spark_conf: A dict of Spark settings, which override those of the connection and of spark-defaults.conf.
         (templated)
     :param work_dir: The directory for journals, staged files and backups. Without it, they go to _layout/ beside the
@@ -92,6 +94,8 @@ class RequestOperator(BaseOperator):
         spark_conn_id: str | None = None,
         metastore_conn_id: str | None = None,
         aws_conn_id: str | None = None,
+        gcp_conn_id: str | None = None,
+        azure_conn_id: str | None = None,
         spark_conf: Mapping[str, Any] | str | None = None,
         work_dir: str | None = None,
         keep_backups: timedelta | str | None = None,
@@ -104,6 +108,8 @@ class RequestOperator(BaseOperator):
         self.spark_conn_id = configured("spark_conn_id", spark_conn_id)
         self.metastore_conn_id = configured("metastore_conn_id", metastore_conn_id)
         self.aws_conn_id = configured("aws_conn_id", aws_conn_id)
+        self.gcp_conn_id = configured("gcp_conn_id", gcp_conn_id)
+        self.azure_conn_id = configured("azure_conn_id", azure_conn_id)
         self.spark_conf = spark_conf
         self.work_dir = work_dir
         self.keep_backups = keep_backups

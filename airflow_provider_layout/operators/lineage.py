@@ -26,7 +26,9 @@ def _dataset(location: str, table: str, **facets: lifecycle.LifecycleStateChange
     scheme, authority, *_ = urlsplit(location)
     path = location.removeprefix(f"{scheme}://{authority}" if authority else f"{scheme}:")
     if scheme in ("s3", "s3a", "s3n"):
-        scheme, path = "s3", path.lstrip("/") or "/"
+        scheme = "s3"
+    if scheme in ("s3", "gs"):
+        path = path.lstrip("/") or "/"
     namespace = f"{scheme}://{authority}" if authority else scheme
     alias = symlinks.SymlinksDatasetFacet([symlinks.Identifier(namespace=namespace, name=table, type="TABLE")])
     return Dataset(namespace=namespace, name=path, facets={**facets, **({} if is_path(table) else {"symlinks": alias})})

@@ -102,6 +102,8 @@ class Record:
     spark_conn_id: str | None = None
     metastore_conn_id: str | None = None
     aws_conn_id: str | None = None
+    gcp_conn_id: str | None = None
+    azure_conn_id: str | None = None
     work_dir: str | None = None
     keep_seconds: float
     scope: str | None = None

@@ -98,6 +98,8 @@ class Policy(_Section):
         " needs Spark starts it."
     )
     aws_conn_id: fields.Text = _optional("The Airflow connection through which S3 is reached without Spark.")
+    gcp_conn_id: fields.Text = _optional("The Airflow connection through which gs:// is reached without Spark.")
+    azure_conn_id: fields.Text = _optional("The Airflow connection through which Azure is reached without Spark.")
     spark_conf: fields.SparkSettings = _optional("Spark settings for every job.")
     max_bytes: fields.Budget = _optional("Rewrite at most this much data in a run, over all tables.")
     max_parallel: fields.Positive = Field(4, description="How many tasks run at once.")

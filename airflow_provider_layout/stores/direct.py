@@ -9,6 +9,7 @@ from airflow_provider_layout.model.errors import NeedsSpark
 from airflow_provider_layout.model.table import S3_SCHEMES
 from airflow_provider_layout.stores.aws import Aws
 from airflow_provider_layout.stores.base import Store
+from airflow_provider_layout.stores.clouds import CLOUD_SCHEMES, Clouds, open_cloud_store
 from airflow_provider_layout.stores.hadoop_conf import hadoop_settings
 from airflow_provider_layout.stores.local import LocalStore
 from airflow_provider_layout.stores.roots import ROOT, refuse_directory_bucket
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from airflow_provider_layout.stores.s3.client import Client
 
 
-def open_direct_store(location: str, conf: Mapping[str, str], aws: Aws) -> Store:
+def open_direct_store(location: str, conf: Mapping[str, str], aws: Aws, clouds: Clouds | None = None) -> Store:
     """The store that holds a location, given Spark's settings. One without a scheme is on the default file system."""
     root = ROOT.match(location) or ROOT.match(hadoop_settings(conf).get("fs.defaultFS", "file:"))
     if root is None or root[1] == "file":
@@ -28,6 +29,8 @@ def open_direct_store(location: str, conf: Mapping[str, str], aws: Aws) -> Store
             if not root[2] or "@" in root[2]:
                 raise NeedsSpark("its location does not begin with the plain name of a bucket")
             return _open_s3(root[0], conf, aws)
+        if root[1] in CLOUD_SCHEMES:
+            return open_cloud_store(root[0], hadoop_settings(conf), clouds or Clouds())
         if root[1] == "hdfs":
             return _open_hdfs(root[2] or "", conf)
     except ModuleNotFoundError as error:

@@ -36,6 +36,8 @@ class CheckTrigger(BaseTrigger):
         spark_conn_id: str,
         metastore_conn_id: str | None = None,
         aws_conn_id: str | None = None,
+        gcp_conn_id: str | None = None,
+        azure_conn_id: str | None = None,
         on_shuffle: str,
         poke_interval: float,
         deadline: float,
@@ -48,6 +50,8 @@ class CheckTrigger(BaseTrigger):
         self.spark_conn_id = spark_conn_id
         self.metastore_conn_id = metastore_conn_id
         self.aws_conn_id = aws_conn_id
+        self.gcp_conn_id = gcp_conn_id
+        self.azure_conn_id = azure_conn_id
         self.on_shuffle = on_shuffle
         self.poke_interval = poke_interval
         self.deadline = deadline
@@ -81,6 +85,8 @@ class CheckTrigger(BaseTrigger):
             spark_conn_id=self.spark_conn_id,
             metastore_conn_id=self.metastore_conn_id,
             aws_conn_id=self.aws_conn_id,
+            gcp_conn_id=self.gcp_conn_id,
+            azure_conn_id=self.azure_conn_id,
             silent_fail=self.silent_fail,
         )
         hook.may_submit = False

@@ -1,4 +1,4 @@
-"""Pinned downloads, cached outside the checkout. Maven and micromamba fetch them, so your own mirrors apply."""
+"""Pinned downloads, cached outside the checkout. Package managers fetch them, so your own mirrors apply."""
 
 import contextlib
 import fcntl
@@ -39,6 +39,14 @@ PARQUET_AVRO = {
     "org.apache.parquet:parquet-avro:1.17.0": "a324c216f973f0c5a73c93bf9c1e105264913f97da6b522b43a71f437945d3a6",
     "org.apache.parquet:parquet-variant:1.17.0": "daecf8161e7bba63f7ba9fd62c1e8a77730c9a9d76a335191dc9d0a0fcaaec52",
 }
+CLOUD_CONNECTORS = {
+    "org.apache.hadoop:hadoop-azure:3.5.0": "220b5db238b82437960e4b81c7e3eefa4eff2a03ad502887497f11d0ad86e663",
+    "com.google.cloud.bigdataoss:gcs-connector:4.0.4:jar:shaded": (
+        "dfb5832738686436e597026a8e4bab01aa22e75ebfb15d37d096981f6599d73c"
+    ),
+}
+FAKE_GCS_SERVER = "v1.56.1"
+AZURITE = "3.37.0"
 SEAWEEDFS = "4.18"
 COMPOSE = "5.5.1"
 TRINO = "434"
@@ -59,6 +67,10 @@ def cache():
 
 def s3a_jars():
     return [jar(artifact, sha256) for artifact, sha256 in S3A.items()]
+
+
+def cloud_jars():
+    return [jar(artifact, sha256) for artifact, sha256 in CLOUD_CONNECTORS.items()]
 
 
 def mini_cluster_jars():
@@ -100,10 +112,34 @@ def kerberos():
     return package("pykerberos", PYKERBEROS, "Install it to fetch Kerberos.")
 
 
+def fake_gcs_server():
+    """Built from its module, which Go checks."""
+    build = ["install", f"github.com/fsouza/fake-gcs-server@{FAKE_GCS_SERVER}"]
+    return _installed("fake-gcs-server", FAKE_GCS_SERVER, "go", build) / "fake-gcs-server"
+
+
+def azurite():
+    """The script that starts its Blob service."""
+    install = ["install", "--prefix=.", "--ignore-scripts", "--no-audit", "--no-fund", f"azurite@{AZURITE}"]
+    return _installed("azurite", AZURITE, "npm", install) / "node_modules" / ".bin" / "azurite-blob"
+
+
+def _installed(name, version, tool, arguments):
+    """The directory in which a tool has been run once."""
+    complete = _marker(name, version)
+    with _alone():
+        if not complete.exists():
+            command = [_tool(tool, f"Install it to fetch {name}."), *arguments]
+            complete.parent.mkdir(exist_ok=True)
+            _run(["env", f"GOBIN={complete.parent}", *command], complete.parent)
+            complete.touch()
+    return complete.parent
+
+
 def jar(artifact, sha256):
     """A jar enters the cache only once its checksum is right."""
-    _, name, version = artifact.split(":")
-    path = cache() / "jars" / f"{name}-{version}.jar"
+    _, name, version, *kind = artifact.split(":")
+    path = cache() / "jars" / f"{'-'.join([name, version, *kind[1:]])}.jar"
     with _alone():
         if not path.exists():
             mvn = _tool("mvn", f"Install Maven (apt install maven, or brew install maven) to fetch {artifact}.")

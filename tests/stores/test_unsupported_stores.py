@@ -28,8 +28,8 @@ def root(spark, tmp_path):
 @pytest.mark.parametrize(
     ("store", "remedy"),
     [
-        ("abfs://lake@account.invalid", "only on local disk, HDFS and S3"),
-        ("gs://lake", "only on local disk, HDFS and S3"),
+        ("abfs://lake@account.invalid", "needs hadoop-azure"),
+        ("gs://lake", "needs gcs-connector"),
         ("s3://lake", "use s3a://"),
         ("s3a://lake", "hadoop-aws 3.4"),
     ],

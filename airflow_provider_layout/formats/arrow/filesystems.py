@@ -168,6 +168,10 @@ class _NativeHdfs:
 def _filesystem(access: ArrowAccess) -> Any:
     if access.kind == "hdfs-native":
         return _NativeHdfs(access)
+    if access.kind in ("gcs", "azure"):
+        from airflow_provider_layout.formats.arrow.clouds import CloudFileSystem
+
+        return CloudFileSystem(access)
     if access.kind == "hdfs":
         return pyarrow.fs.HadoopFileSystem(access.root, port=0)
     if PYARROW < 21 and "tls_ca_file_path" in dict(access.options):

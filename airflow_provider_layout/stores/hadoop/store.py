@@ -14,7 +14,7 @@ from py4j.protocol import Py4JJavaError
 
 from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.rewriting import ArrowAccess
-from airflow_provider_layout.model.table import Entry, File, base_name, parent
+from airflow_provider_layout.model.table import AZURE_SCHEMES, Entry, File, base_name, parent
 from airflow_provider_layout.spark.jvm import Jvm
 from airflow_provider_layout.stores.base import Store, group_decides
 from airflow_provider_layout.stores.hadoop.blocks import Blocks
@@ -52,15 +52,20 @@ def why_unsupported(scheme: str) -> str:
         return (
             f"S3 is reached through S3A: use s3a://, or set fs.{scheme}.impl to org.apache.hadoop.fs.s3a.S3AFileSystem"
         )
-    return f"files are changed only on local disk, HDFS and S3, and not on {scheme}://"
+    if scheme == "gs":
+        return "Google Cloud Storage needs gcs-connector on Spark's class path"
+    if scheme in AZURE_SCHEMES:
+        return "Azure needs hadoop-azure on Spark's class path"
+    return f"files are changed only on local disk, HDFS, S3, gs:// and abfss://, and not on {scheme}://"
 
 
 class HadoopStore(Store):
     threads = 8
 
     @_os_errors()
-    def __init__(self, jvm: Jvm, location: str) -> None:
+    def __init__(self, jvm: Jvm, location: str, why_read_only: str | None = None) -> None:
         self._jvm = jvm
+        self._why_read_only = why_read_only
         self._path = jvm.type("org.apache.hadoop.fs.Path")
         self._fs = self._path(location).getFileSystem(jvm.hadoop_conf)
         self.root = str(self._fs.makeQualified(self._path("/")).toString()).removesuffix("/")
@@ -217,7 +222,7 @@ class HadoopStore(Store):
     @_os_errors()
     def obstacle(self, directory: str, other: str) -> str | None:
         if (scheme := self.root.partition(":")[0]) not in _SUPPORTED:
-            return why_unsupported(scheme)
+            return self._why_read_only or why_unsupported(scheme)
         try:
             mounts = {"/".join(self._mounted(at).split("/")[:3]) for at in (directory, other)}
         except FileNotFoundError:  # Whoever goes on to use it finds that out.

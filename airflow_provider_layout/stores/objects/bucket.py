@@ -54,14 +54,16 @@ class ObjectBucket(ABC):
     def get(self, key: str, limit: int | None) -> bytes:
         return patiently(lambda: self.client.get(key, limit))
 
+    @abstractmethod
     def get_listed(self, file: File) -> tuple[Head | None, bytes] | None:
-        return patiently(lambda: self.client.get_listed(file))
+        """An object, with its head if that comes along. None if it is no longer this file, or the client has no way."""
 
-    def put(self, key: str, content: bytes, *, only_if_new: bool) -> None:
-        patiently(lambda: self.client.put(key, content, only_if_new=only_if_new))
+    @abstractmethod
+    def create(self, key: str, content: bytes) -> None:
+        """Raises `ConditionFailed` if the key is taken."""
 
-    def touch(self, key: str) -> None:
-        self.put(key, self.get(key, None), only_if_new=False)
+    @abstractmethod
+    def touch(self, key: str) -> None: ...
 
     @abstractmethod
     def delete(self, etags: Mapping[str, str | None]) -> None:

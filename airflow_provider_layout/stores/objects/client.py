@@ -64,16 +64,6 @@ class ObjectClient(ABC):
     @abstractmethod
     def get(self, key: str, limit: int | None) -> bytes: ...
 
-    def get_listed(self, file: File) -> tuple[Head | None, bytes] | None:
-        """An object, with its head if that comes along. None if it is no longer this file, or the client has no way."""
-        return None
-
-    @abstractmethod
-    def put(self, key: str, content: bytes, *, only_if_new: bool) -> None: ...
-
-    @abstractmethod
-    def delete(self, key: str, etag: str | None) -> None: ...
-
     @abstractmethod
     def arrow_access(self) -> ArrowAccess | str:
         """How pyarrow reaches the bucket as this client does, or why it cannot."""

@@ -110,7 +110,7 @@ class ObjectStore(Store, Generic[B]):
     def create(self, location: str, content: bytes) -> None:
         bucket, key = self._key(location)
         try:
-            bucket.put(key, content, only_if_new=True)
+            bucket.create(key, content)
         except ConditionFailed as error:
             raise FileExistsError(f"{location} exists") from error
 

@@ -42,6 +42,18 @@ class Bucket(ObjectBucket):
             return patiently(lambda: self.client.tags(key))
         return {}
 
+    def get_listed(self, file: File) -> tuple[Head, bytes] | None:
+        return patiently(lambda: self.client.get_listed(file))
+
+    def put(self, key: str, content: bytes, *, only_if_new: bool) -> None:
+        patiently(lambda: self.client.put(key, content, only_if_new=only_if_new))
+
+    def touch(self, key: str) -> None:
+        self.put(key, self.get(key, None), only_if_new=False)
+
+    def create(self, key: str, content: bytes) -> None:
+        self.put(key, content, only_if_new=True)
+
     def copy(self, source: Bucket, head: Head, key: str, etag: str | None) -> None:
         """Copy a file that has this ETag, with its metadata, tags, class and encryption, to a key that is free."""
         size = head.file.size

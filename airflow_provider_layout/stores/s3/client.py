@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from airflow_provider_layout.model.table import File
 from airflow_provider_layout.stores.objects.client import Head, ObjectClient
 
 
@@ -50,6 +51,16 @@ class Client(ObjectClient):
 
     @abstractmethod
     def tags(self, key: str) -> dict[str, str]: ...
+
+    def get_listed(self, file: File) -> tuple[Head, bytes] | None:
+        """An object with what `head` would say of it. None if it is no longer this file, or the client has no way."""
+        return None
+
+    @abstractmethod
+    def put(self, key: str, content: bytes, *, only_if_new: bool) -> None: ...
+
+    @abstractmethod
+    def delete(self, key: str, etag: str | None) -> None: ...
 
     @abstractmethod
     def copy(self, copy: Copy) -> None: ...

@@ -37,7 +37,7 @@ def spark(tmp_path_factory, s3, s3_relay):
     settings = s3.spark_conf | {
         # The relay is slow, so it serves only the bucket of the tests that watch or fail requests.
         "spark.hadoop.fs.s3a.bucket.relayed.endpoint": s3_relay.endpoint,
-        "spark.driver.extraClassPath": os.pathsep.join(map(str, fetch.s3a_jars())),
+        "spark.driver.extraClassPath": os.pathsep.join(map(str, fetch.s3a_jars() + fetch.cloud_jars())),
         # SeaweedFS lists a deleted directory for a while, and the first algorithm trips over the last job's.
         "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version": "2",
         "spark.hadoop.fs.s3a.paging.maximum": "5",

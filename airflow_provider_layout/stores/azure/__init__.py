@@ -1,0 +1,1 @@
+"""Azure Data Lake Storage, with or without a hierarchical namespace."""
