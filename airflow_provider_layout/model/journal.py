@@ -6,13 +6,20 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
+from airflow_provider_layout.model.rebucketing import Transition
 from airflow_provider_layout.model.registration import Registration
 from airflow_provider_layout.model.table import BucketSpec, File, Partition
 
 FORMAT = 3
-"""The latest that can be read. Only an intent with `leftovers` has it, which earlier releases would take for data."""
+"""The latest that can be read. Only what earlier releases would misread has it: `leftovers`, and Hive's buckets."""
 COMMON_FORMAT = 2
 """That of every other record, so that earlier releases can still recover and undo those changes."""
+
+HIVE_FENCE_START = "09999999999_0_"
+"""A bucket's number that overflows, so that Trino and Hive fail as they list the directory.
+
+A fence with no number could pass for a bucket by its position, and a filter on the key would then skip it.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,7 +141,11 @@ class Intent:
 
 
 def format_of(record: object) -> int:
-    return FORMAT if isinstance(record, Intent) and any(swap.leftovers for swap in record.swaps) else COMMON_FORMAT
+    if isinstance(record, Transition):
+        return FORMAT if record.after and record.after.is_hive else COMMON_FORMAT
+    swaps = record.swaps if isinstance(record, Intent) else ()
+    has_hives_fence = any(fence.startswith(HIVE_FENCE_START) for swap in swaps for fence in swap.fences)
+    return FORMAT if has_hives_fence or any(swap.leftovers for swap in swaps) else COMMON_FORMAT
 
 
 class State(str, Enum):

@@ -7,6 +7,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from airflow_provider_layout.model.journal import HIVE_FENCE_START
 from airflow_provider_layout.model.ordering import RowOrder
 from airflow_provider_layout.model.rewriting import Fit
 from airflow_provider_layout.model.table import BucketSpec, Entry, File
@@ -31,7 +32,7 @@ def is_hidden(name: str) -> bool:
 
 
 def is_fence(name: str) -> bool:
-    return name.removeprefix(hive_buckets.FENCE_START).removeprefix(_PART).startswith(FENCE_PREFIX)
+    return name.removeprefix(HIVE_FENCE_START).removeprefix(_PART).startswith(FENCE_PREFIX)
 
 
 def first_fence(entries: Iterable[Entry]) -> str | None:

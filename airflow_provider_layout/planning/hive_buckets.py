@@ -11,15 +11,10 @@ import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from airflow_provider_layout.model.journal import HIVE_FENCE_START
 from airflow_provider_layout.model.reports import plural
 from airflow_provider_layout.model.rewriting import FileGroup
 from airflow_provider_layout.model.table import FOREIGN, REBUCKETING, BucketSpec, Entry, Partition, Table
-
-FENCE_START = "09999999999_0_"
-"""A bucket's number that overflows, so that Trino and Hive fail as they list the directory.
-
-A fence with no number could pass for a bucket by its position, and a filter on the key would then skip it.
-"""
 
 # As Hive, Trino and Spark name them, as Presto and Athena do, and as Hive does in a table that was transactional.
 _NAMES = re.compile(
@@ -73,7 +68,7 @@ def is_new_name(name: str) -> bool:
 
 def fences(names: Iterable[str], table: Table, partition: Partition) -> tuple[str, ...]:
     """The names of a swap's fences, as a directory with Hive's buckets needs them."""
-    start = FENCE_START if partition.buckets or is_hashed_by_hive(table) else ""
+    start = HIVE_FENCE_START if partition.buckets or is_hashed_by_hive(table) else ""
     return tuple(name if name.startswith("part-") else start + name for name in names)
 
 

@@ -1,6 +1,7 @@
 """Tables with Hive's buckets, with no JVM. In version 1 a small positive int is in the bucket of its remainder."""
 
 import contextlib
+import json
 import re
 from collections import Counter
 from unittest import mock
@@ -17,7 +18,7 @@ from airflow_provider_layout.model.errors import LayoutError, Refused
 from airflow_provider_layout.model.requests import Settings
 from airflow_provider_layout.operations.run import run
 from tests.catalogs.glue import PARQUET
-from tests.support import Killed, Steps, data_files, fences, kill, lapsed_leases, snapshot
+from tests.support import Killed, Steps, data_files, fences, kill, lapsed_leases, snapshot, work_dir
 
 ORC = "org.apache.hadoop.hive.ql.io.orc.OrcSerde"
 ATHENA = "20240101_220925_00014_danzx_bucket-{:05d}"
@@ -65,7 +66,7 @@ class Bucketed:
 
     def ids(self, path):
         read = pyarrow.orc.read_table if self._serde == ORC else lambda file: pq.ParquetFile(file).read()
-        return read(path)["id"].to_pylist() if path.stat().st_size else []
+        return read(path).to_pydict().get("id", []) if path.stat().st_size else []
 
     def rows(self):
         return Counter((path.parent.name, i) for path in data_files(self.root) for i in self.ids(path))
@@ -182,12 +183,16 @@ def test_files_that_count_by_position_are_left_alone_until_a_rebucket_names_them
 def test_a_rebucket_leaves_one_file_for_each_bucket_and_its_restore_the_old_ones(layout, make, serde):
     table = make(serde=serde, sort=[("id", 0)])
     directory = table.add(0, 4, dealt(4, [9, 8, 5, 4, 1, 0]))
+    if serde == ORC:
+        pyarrow.orc.write_table(pa.table({}), directory / "000002_0")
     rows, files, record = table.rows(), snapshot(table.root), table.record()
 
     report = layout.rebucket(table.name, num_buckets=2, **AT_ONCE)
 
     table.require_buckets(2)
     assert (report.way, [table.ids(path) for path in data_files(directory)]) == ("merge", [[8, 4, 0], [9, 5, 1]])
+    records = [path for kind in ("transition", "intent") for path in work_dir(table.root).rglob(f"*{kind}.json")]
+    assert [json.loads(path.read_text())["format"] for path in records] == [3, 3]
     layout.restore(table.name, report.change_id, **AT_ONCE)
     assert (table.rows(), snapshot(table.root), table.counts()) == (rows, files, [4, 4])
     kept = ("Description", "Parameters", "StorageDescriptor")
@@ -298,6 +303,24 @@ def test_a_change_of_count_waits_for_readers_that_planned_with_the_old_one(layou
 
     layout.rebucket(table.name, **AT_ONCE)
     table.require_buckets(4)
+
+
+def test_a_drop_that_was_journalled_with_no_hash_can_be_undone(layout, make):
+    table = make(2)
+    table.add(0, 2, dealt(2))
+    table.add(1, 2, dealt(2))
+    files, change = (
+        snapshot(table.root),
+        layout.drop_partitions(table.name, partitions="p=0", delete_data=True).change_id,
+    )
+    [path] = work_dir(table.root).rglob("*.header.json")
+    stored = json.loads(path.read_text())
+    stored["record"]["buckets"] = {"num_buckets": 2, "bucket_by": ["id"], "sort_by": []}
+    path.write_text(json.dumps(stored))
+
+    layout.restore(table.name, change)
+
+    assert (snapshot(table.root), table.counts()) == (files, [2, 2, 2])
 
 
 def test_an_orc_file_whose_key_is_in_another_position_stops_a_rebucket(layout, make):

@@ -72,7 +72,7 @@ def test_an_edit_of_a_table_in_glue_keeps_its_description_and_names_the_version_
         recording() as (endpoint, updates),
         # Glue's client for Hive is not published as a jar, so the real one of Hive is taken for it.
         mock.patch.object(glue, "_HIVE_CLIENT", "org.apache.hadoop.hive"),
-        mock.patch.object(glue, "_sdk_client", return_value=sdk_client(spark, endpoint)),
+        mock.patch.object(glue, "_sdk_client", side_effect=lambda _: sdk_client(spark, endpoint)),
     ):
         Metastore(spark).edit_table_parameters("db", "events", lambda parameters: parameters | {"totalSize": "2"})
         buckets = bucket_fields(BucketSpec(4, ("id",), ("id",), descending=("id",)))

@@ -4,6 +4,9 @@ import contextlib
 from dataclasses import replace
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.orc
+import pyarrow.parquet
 import pytest
 
 from airflow_provider_layout import Layout
@@ -80,9 +83,6 @@ def by_key(trino, name, numbers):
 
 
 def stored(file, file_format, column):
-    import pyarrow.orc
-    import pyarrow.parquet
-
     read = pyarrow.orc.read_table if file_format == "orc" else lambda path: pyarrow.parquet.ParquetFile(path).read()
     return read(file)[column].to_pylist()
 
@@ -152,6 +152,23 @@ def test_partitions_with_a_count_of_their_own_are_compacted_by_it_and_then_mende
     assert direct.rebucket(name, **NOW).way == "mend"
     assert [partition.buckets.num_buckets for partition in catalog.partitions(table)] == [4, 4]
     assert (len(data_files(root_of(catalog, name))) <= 8, placed(trino, name)) == (True, before)
+
+
+def test_spark_rebuckets_and_sorts_orc_files_whose_columns_hive_did_not_name(layout, catalog, trino, name):
+    options = "format = 'orc', bucketed_by = ARRAY['k'], sorted_by = ARRAY['n DESC'], bucketing_version = 2"
+    for table, count in ((name, 1), (model := f"{name}_model", 3)):
+        trino.sql(f"CREATE TABLE {table} (n BIGINT, k VARCHAR) WITH ({options}, bucket_count = {count})")
+    root, numbers = root_of(catalog, name), list(range(20, 0, -1))
+    pyarrow.orc.write_table(pa.table({"_col0": numbers, "_col1": [f"é{n}" for n in numbers]}), root / "000000_0")
+    pyarrow.orc.write_table(pa.table({}), root / "000000_0_copy_1")
+    (root / "000000_0_copy_2").touch()
+    trino.sql(f"INSERT INTO {model} SELECT * FROM {name}")
+
+    layout.rebucket(name, num_buckets=3, **AT_ONCE)
+
+    assert placed(trino, name) == placed(trino, model)
+    found = [stored(file, "orc", "_col0") for file in data_files(root)]
+    assert (len(found), found) == (3, [sorted(own, reverse=True) for own in found])
 
 
 def test_a_key_that_trino_does_not_hash_is_refused_by_name(direct, trino, name):

@@ -8,10 +8,12 @@ from airflow_provider_layout.model.errors import Refused
 from airflow_provider_layout.model.journal import Swap
 from airflow_provider_layout.model.reports import Note
 from airflow_provider_layout.model.rewriting import Footer, Listing
-from airflow_provider_layout.model.table import BucketSpec, File, Table
+from airflow_provider_layout.model.table import BucketSpec, Entry, File, Table
 from airflow_provider_layout.planning import files, hive_buckets
 from airflow_provider_layout.planning.rebucketing import valid_id
 from airflow_provider_layout.tables.plain.table import PlainTable
+
+_MOST_BYTES_WITHOUT_COLUMNS = 256
 
 
 def require_hashable(target: PlainTable, specs: Iterable[BucketSpec | None]) -> None:
@@ -51,13 +53,18 @@ def removes_positional_files(swaps: Iterable[Swap]) -> bool:
     return hive_buckets.is_positional(file.name for swap in swaps for file in swap.outgoing)
 
 
+def without_stripes(target: PlainTable, spec: BucketSpec, directory: str, entries: Iterable[Entry]) -> list[File]:
+    """Hive's ORC file for a bucket with no rows has no columns either, so its footer counts as unusable."""
+    if not spec.is_hive or target.table.format != "orc":
+        return []
+    tiny = (entry.file for entry in entries if entry.file.size <= _MOST_BYTES_WITHOUT_COLUMNS)
+    return [file for file in tiny if target.runner.row_groups(f"{directory}/{file.name}", "orc") == 0]
+
+
 def sorted_out(
     table: Table, spec: BucketSpec, listing: Listing, footers: Mapping[str, Footer]
 ) -> tuple[Mapping[str, Footer], list[File], list[Note]]:
-    """The footers of the files to rewrite, the files with no rows, and those whose keys are in doubt.
-
-    Hive's ORC file with no rows has no columns either, so it is not rewritten.
-    """
+    """The footers of the files to rewrite, the files with no rows, and those whose keys are in doubt."""
     if not spec.is_hive:
         return footers, [], []
     filled, empty, unclear = {}, [], []

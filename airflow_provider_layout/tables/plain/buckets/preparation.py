@@ -210,17 +210,19 @@ class Preparation:
     def _group_files(
         self, partitions: Sequence[PartitionFiles], to_rewrite: bool
     ) -> tuple[list[PartitionFiles], list[FileGroup], Notes]:
-        wanted, odd = [], []
+        wanted, odd, blanks = [], [], []
         for found in partitions:
             done = found.confirmed.union(*(group.inputs for group in found.staged))
             entries = [entry for entry in found.entries if entry.file not in done]
             odd += [Note(f"{found.directory}/{entry.name}", reason) for entry in entries if (reason := oddity(entry))]
-            wanted.append((found.listing, [entry for entry in entries if not oddity(entry)]))
+            entries = [entry for entry in entries if not oddity(entry)]
+            blanks.append(blank := hive.without_stripes(self._target, self._after, found.directory, entries))
+            wanted.append((found.listing, [entry for entry in entries if entry.file not in blank]))
         footers, unread = rewriting.read_footers(self._target, wanted, self._after.sort_by, to_rewrite=to_rewrite)
         known, groups = [], []
-        for found, own in zip(partitions, footers, strict=True):
+        for found, own, blank in zip(partitions, footers, blanks, strict=True):
             filled, empty, unclear = hive.sorted_out(self._target.table, self._after, found.listing, own)
-            known.append(dataclasses.replace(found, empty=[*found.empty, *empty]))
+            known.append(dataclasses.replace(found, empty=[*found.empty, *blank, *empty]))
             groups += planner.group_files(self._target.table, found.listing, filled, found.before, self._after)
             odd += unclear
         return known, self._target.runner.adopt(groups), Notes.leaving_alone(odd) + unread
