@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import io
 import re
 import zlib
 from abc import ABC, abstractmethod
@@ -30,10 +31,11 @@ from airflow_provider_layout.model.rewriting import (
     RewriteResult,
     Rewritten,
 )
-from airflow_provider_layout.model.table import base_name
+from airflow_provider_layout.model.table import SPARK, base_name
 
 BLOCK_BYTES = 2**20
 _LEAST_BLOCK_BYTES = 2**14
+_READ_BYTES = 8 * 2**20
 
 Block = tuple[bytes, int]
 """Whole records, and how many."""
@@ -41,9 +43,8 @@ Write = Callable[[bytes], object]
 
 _NEEDS_PARSING = "its rows would have to be parsed to be sorted or bucketed"
 _ERRORS = (OSError, pa.ArrowException)
-_BAD_COMPRESSION = re.compile(
-    "inflate failed|decompress failed|compressed (stream|data)"
-)  # pyarrow raises the same class for a store's errors.
+# pyarrow raises the same class for a store's errors.
+_BAD_COMPRESSION = re.compile("inflate failed|decompress failed|compressed (stream|data)")
 
 
 class Unmergeable(Exception):
@@ -101,7 +102,7 @@ class MergingFormat(ArrowFormat):
 
         def footer(location: str) -> Footer | str:
             try:
-                with open_small_whole(location) as source:
+                with _opened(location, BLOCK_BYTES) as source:
                     return self._footer(source, base_name(location), sizes[location])
             except (Unmergeable, *_ERRORS) as error:
                 return _fault_of_file(error) or f"it cannot be read: {describe(error)}"
@@ -117,14 +118,14 @@ class MergingFormat(ArrowFormat):
     def damage(self, group: FileGroup) -> str | None:
         try:
             for location, item in zip(group.locations, group.inputs, strict=True):
-                with open_small_whole(location) as source:
+                with _opened(location) as source:
                     _digest(self._open(source, item.footer, BLOCK_BYTES).blocks())
         except (Unmergeable, *_ERRORS) as error:
             return describe(error)
         return None
 
     def count_buckets(
-        self, locations: Sequence[str], keys: Sequence[tuple[str, str]], num_buckets: int, hashing: str = "spark"
+        self, locations: Sequence[str], keys: Sequence[tuple[str, str]], num_buckets: int, hashing: str = SPARK
     ) -> list[dict[int, int] | str]:
         raise NeedsSpark("only Spark parses the keys of its files")
 
@@ -142,7 +143,7 @@ class MergingFormat(ArrowFormat):
                 return NotRewritten(culprits[0].reason, failed=False, culprits=culprits)
             for location, digest in new.digests.items():
                 scratch.sync_soon(location)
-                with open_small_whole(location) as source:
+                with _opened(location) as source:
                     written = self._open(source, like, BLOCK_BYTES, is_new=True)
                     if _digest(written.blocks()) != digest or not new.has_frame_of(written):
                         raise Unmergeable("it does not hold the records of the old files")
@@ -157,7 +158,7 @@ class MergingFormat(ArrowFormat):
         """Each file's count of records, and the files that spoil the copy. Going on finds them all in one pass."""
         rows, culprits, part_bytes = [], [], group.size / group.ranges
         block_bytes = int(min(BLOCK_BYTES, max(part_bytes / 16, _LEAST_BLOCK_BYTES))) if group.is_split else BLOCK_BYTES
-        sources = read_ahead(open_small_whole, group.locations)
+        sources = read_ahead(_opened, group.locations)
         for location, item, source in zip(group.locations, group.inputs, sources, strict=True):
             rows.append(0)
             try:
@@ -168,7 +169,8 @@ class MergingFormat(ArrowFormat):
                         new.write(block, part=int(position // part_bytes) if group.is_split else 0)
                         rows[-1] += block[1]
                         position = min(position_in(source, item.file.size), item.file.size - 1)
-                if contents.kind != item.footer.kind:
+                    is_whole = position_in(source, item.file.size) == item.file.size
+                if not is_whole or contents.kind != item.footer.kind:
                     raise Unmergeable("it has changed since it was first read")
             except (Unmergeable, *_ERRORS) as error:
                 if not (reason := _fault_of_file(error)):
@@ -217,6 +219,13 @@ class _NewFiles:
         self._write = self._open_file.enter_context(self._create(location := self._scratch.new_location()))
         self.digests[location] = self._digest = _Digest()
         self._write(self._first.opening)
+
+
+def _opened(location: str, read_bytes: int = _READ_BYTES) -> Any:
+    """Decompressors read a little at a time, and each read of a remote file is a request."""
+    if isinstance(source := open_small_whole(location), pa.BufferReader):
+        return source
+    return pa.PythonFile(io.BufferedReader(source, read_bytes), mode="r")
 
 
 def position_in(source: Any, size: int) -> int:

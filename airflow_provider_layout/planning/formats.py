@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from airflow_provider_layout.model.dialect import TEXT_FORMATS
-from airflow_provider_layout.model.table import Table
+from airflow_provider_layout.model.table import FOREIGN, Table
 from airflow_provider_layout.planning import hive_buckets
 from airflow_provider_layout.planning.files import extension, inner_extension
 
@@ -53,6 +53,8 @@ def format_of(provider: str, serde: str | None) -> str:
 def obstacle_to_compaction(table: Table) -> str | None:
     if table.in_metastore and table.format not in COMPACTABLE:
         return f"its format is {table.format}"
+    if table.format in COPIED and table.buckets and table.buckets.hashing != FOREIGN:
+        return None  # Merging within a bucket reads no key.
     return hive_buckets.obstacle(table)
 
 

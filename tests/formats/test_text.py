@@ -190,7 +190,7 @@ def test_avro_merges_only_sound_files_of_one_schema_codec_and_keys(layout, root)
         "text.avro": (b"no avro", "not an Avro file"),
         "flipped.avro": (bytes(flipped), ""),
     }
-    sound = {"a.avro": avro([1], [2, 3]), "b.avro": avro(), "c.avro": avro([4])}
+    sound = {"a.avro": avro([1], [2, 3]), "b.avro": avro(), "c.avro": avro([4], trino_query_id="7")}
     write(root, sound | {name: content for name, (content, _) in odd.items()})
     report = layout.compact(str(root))
     reasons = {note.name.rpartition("/")[2]: note.reason for note in report.left_alone}
@@ -273,3 +273,11 @@ def test_a_file_that_one_task_reads_whole_has_a_lower_target(ending, dialect, mo
 def test_only_sparks_own_sources_count_as_text():
     providers = ("CSV", "com.databricks.spark.csv", "org.apache.spark.sql.json", "geojson", "com.example.csv")
     assert [format_of(name, None) for name in providers] == ["csv", "csv", "json", "geojson", "com.example.csv"]
+
+
+def test_files_that_are_too_large_to_read_at_once_are_streamed(layout, root, monkeypatch):
+    monkeypatch.setattr("airflow_provider_layout.formats.arrow.filesystems._WHOLE_FILE_BYTES", 0)
+    text = b"h\n" + b"row\n" * 300_000
+    write(root, {f"{n}.csv{end}": pack(text) for n in (1, 2) for end, pack in COMPRESS.items() if end != ".bz2"})
+    report = layout.compact(str(root), read_options=HEADER)
+    assert (report.rows_rewritten, report.files_after) == (10 * 300_000, 5)

@@ -1,5 +1,6 @@
 """JSON, CSV, Hive's text and Avro tables, with Spark's readers and Hive's input formats as the judges."""
 
+import itertools
 import random
 from codecs import BOM_UTF8 as BOM
 from collections import Counter
@@ -8,7 +9,7 @@ import pytest
 
 from airflow_provider_layout import Layout
 from airflow_provider_layout.model.errors import Refused
-from tests.formats.text_files import COMPRESS, avro, contents, write
+from tests.formats.text_files import COMPRESS, contents, write
 from tests.support import at, data_files, fences, kill, lapsed_leases, make_table, read, snapshot
 
 pytestmark = pytest.mark.core
@@ -125,11 +126,24 @@ def test_hives_headers_and_footers_come_from_the_table(spark, layout, name, tmp_
     assert contents(root) == [b"Title\na,b\n1,2\n\n3,4\nEND\n", files[2]]
 
 
-def test_avro_blocks_are_read_under_their_new_header(spark, layout, name, tmp_path):
-    files = [avro([1], [2, 300], deflated=True), avro(deflated=True), avro([-4], deflated=True)]
-    create(spark, name, root := write(tmp_path / "t", files, ".avro"), "STORED AS AVRO", "id BIGINT")
-    Layout().compact(str(root))
-    assert (len(data_files(root)), sorted(row.id for row in spark.table(name).collect())) == (1, [-4, 1, 2, 300])
+def test_avro_blocks_of_each_codec_are_read_under_their_new_header(spark, name, tmp_path):
+    library, codecs = spark._jvm.org.apache.avro, ("null", "deflate", "snappy", "zstandard", "bzip2", "xz")
+    schema = library.Schema.Parser().parse(
+        '{"type": "record", "name": "r", "fields": [{"name": "id", "type": "long"}]}'
+    )
+    root = write(tmp_path / "t", {})
+    for codec, ids in itertools.product(codecs, ([1, 2], [], [3])):
+        writer = library.file.DataFileWriter(library.generic.GenericDatumWriter(schema))
+        writer.setCodec(library.file.CodecFactory.fromString(codec))
+        writer.create(schema, spark._jvm.java.io.File(f"{root}/{codec}{len(ids)}.avro"))
+        for number in ids:
+            writer.appendEncoded(spark._jvm.java.nio.ByteBuffer.wrap(bytes([2 * number])))
+            writer.sync()
+        writer.close()
+    create(spark, name, root, "STORED AS AVRO", "id BIGINT")
+
+    assert Layout().compact(str(root)).files_after == len(codecs)
+    assert Counter(row.id for row in spark.table(name).collect()) == dict.fromkeys((1, 2, 3), len(codecs))
 
 
 def test_buckets_are_merged_one_by_one_unless_they_are_sorted(spark, layout, name):

@@ -11,10 +11,12 @@ from typing import Any
 import pyarrow as pa
 
 from airflow_provider_layout.formats.merging import Block, Contents, Unmergeable, kind_of
+from airflow_provider_layout.formats.orc.footers import QUERY_KEYS
 from airflow_provider_layout.formats.parquet.thrift import read_varint
 from airflow_provider_layout.model.rewriting import UNDECODABLE
 
 _MAGIC = b"Obj\x01"
+_QUERY_KEYS = frozenset(key.encode() for key in QUERY_KEYS)
 _SYNC_BYTES, _LONG_BYTES = 16, 10
 _CUT_OFF = "it is cut off, or still being written"
 
@@ -37,8 +39,8 @@ class Container(Contents):
 
     @property
     def kind(self) -> str:
-        # Keys such as Spark's version decide how old dates are read.
-        return kind_of(sorted(self._metadata.items()))
+        # Keys such as Spark's version decide how old dates are read. Trino's query id decides nothing.
+        return kind_of(sorted(item for item in self._metadata.items() if item[0] not in _QUERY_KEYS))
 
     def blocks(self) -> Iterator[Block]:
         while self._left:

@@ -28,7 +28,8 @@ def read_chunks(source: Any, codec: str, size: int) -> Iterator[bytes]:
     if codec == "snappy":
         return _snappy_chunks(source, size)
     if codec == "uncompressed":
-        return iter(lambda: bytes(source.read(min(size, source.size() - source.tell()))), b"")
+        end = source.size()
+        return iter(lambda: bytes(source.read(min(size, end - source.tell()))), b"")
     if (source.read(2) == _GZIP_MAGIC) != (codec == "gzip"):
         raise Unmergeable(f"its extension says {codec}, but its bytes do not")
     source.seek(0)

@@ -143,7 +143,7 @@ def _take_inventory(
             can_split = not splits or inventory.files_to_split
             can_split = can_split or _why_no_work(target, runner, listing, splits, request) is None
             inventory.add(listing, (merges if stuck is None else []) + (splits if can_split else []))
-            inventory.add_unmergeable(stuck or _of_another_format(table, listing, request))
+            inventory.add_unmergeable(stuck or _in_refused_table(table, listing, request))
             on_listing(listing)
     return inventory, unlisted
 
@@ -180,11 +180,14 @@ def _why_no_work(
     return notes if file_format in formats.COPIED else []
 
 
-def _of_another_format(table: Table, listing: Listing, request: CompactRequest) -> list[Note]:
-    if (file_format := listing.partition.format or table.format) in (None, *formats.COMPACTABLE):
+def _in_refused_table(table: Table, listing: Listing, request: CompactRequest) -> list[Note]:
+    if (file_format := listing.partition.format or table.format) in (None, *formats.REWRITABLE):
+        return []
+    reason = formats.obstacle_to_compaction(table) if file_format in formats.COPIED else f"its format is {file_format}"
+    if not reason:
         return []
     small, _ = compaction.candidates(table, listing, request)
-    return [Note(f"{listing.partition.location}/{entry.name}", f"its format is {file_format}") for entry in small]
+    return [Note(f"{listing.partition.location}/{entry.name}", reason) for entry in small]
 
 
 def _row_group_sizes(target: PlainTable, runner: Runner, inventory: Inventory) -> list[int]:

@@ -14,7 +14,8 @@ from tests.support import make_table, read
         ("direct", "hive OPTIONS (fileFormat 'avro')", None),
     ],
 )
-def test_compact_and_restore(request, spark, name, location, engine, using, options):
+def test_compact_and_restore(request, spark, name, location, monkeypatch, engine, using, options):
+    monkeypatch.setattr("airflow_provider_layout.formats.arrow.filesystems._WHOLE_REMOTE_FILE_BYTES", 0)
     layout, table = request.getfixturevalue(engine), name if engine == "layout" else location
     make_table(spark, name, using=using, partitions=1, clause=f"LOCATION '{location}'")
     rows, old = read(spark, name), files(spark, location)

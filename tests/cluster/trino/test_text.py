@@ -60,3 +60,17 @@ def test_a_partitioned_table_that_trino_wrote_is_compacted_by_spark(layout, trin
         trino.sql(f"INSERT INTO {name} VALUES ({number}, 0)")
     assert layout.compact(name, settle_time="0s").files_after == 1
     assert trino.sql(f"SELECT id FROM {name} ORDER BY 1") == ROWS
+
+
+@pytest.mark.parametrize("hive_format", ["TEXTFILE", "AVRO"])
+def test_hives_buckets_are_merged_one_by_one_unless_they_are_sorted(trino, metastore, name, hive_format):
+    layout, options = Layout(metastore=metastore, engine="local"), "bucketed_by = ARRAY['id'], bucket_count = 2"
+    for table, order in ((name, ""), (f"{name}_sorted", ", sorted_by = ARRAY['id DESC']")):
+        trino.sql(f"CREATE TABLE {table} (id BIGINT) WITH (format = '{hive_format}', {options}{order})")
+        for _ in range(2):
+            trino.sql(f"INSERT INTO {table} SELECT * FROM UNNEST(sequence(1, 8))")
+    query = f'SELECT id, "$bucket" FROM {name} UNION ALL SELECT id, 9 FROM {name} WHERE id = 7 ORDER BY 1, 2'
+    before = trino.sql(query)
+
+    assert (layout.compact(name, settle_time="0s").files_after, trino.sql(query)) == (2, before)
+    assert layout.compact(f"{name}_sorted", settle_time="0s").files_left_alone == 4
