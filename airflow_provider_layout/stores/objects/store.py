@@ -122,8 +122,9 @@ class ObjectStore(Store, Generic[B]):
         bucket, key = self._key(source)
         head = bucket.head(key)
         file = head.file
-        # A copy that is there already is from a move that was cut short.
-        if (existing := self._find(target)) and lineage(self._head(target)) != lineage(head):
+        # A copy that is there already is from a move that was cut short. On Azure, an append keeps a file's lineage.
+        existing = self._find(target)
+        if existing and (existing.file.size != file.size or lineage(self._head(target)) != lineage(head)):
             raise FileExistsError(f"{target} exists")
         if not existing and not self._finish_prepared(file, target):
             self._copy(bucket, file, head, target)

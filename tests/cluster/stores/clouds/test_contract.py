@@ -213,6 +213,20 @@ def test_a_large_copy_has_both_conditions_and_its_failure_keeps_the_source(store
 
 
 @on_azure
+def test_a_file_that_has_grown_since_its_move_was_cut_short_is_kept(cloud, store, root):
+    fill(store, root, {"first": b"rows"})
+    store.move(f"{root}/first", f"{root}/old/a")
+    store.copy_ahead(listed(store, f"{root}/old"), f"{root}/old", f"{root}/new")
+    blob = cloud.bucket("lake").get_blob_client(key_of(f"{root}/old/a"))
+    blob.upload_blob(b"rows, and more", overwrite=True, metadata=blob.get_blob_properties().metadata)
+
+    with pytest.raises(FileExistsError):
+        store.move(f"{root}/old/a", f"{root}/new/a")
+
+    assert store.read(f"{root}/old/a") == b"rows, and more"
+
+
+@on_azure
 def test_an_airflow_connection_is_enough_to_reach_an_account(cloud, store, root):
     text = f"AccountName={cloud.account};AccountKey={cloud.key};BlobEndpoint={cloud.endpoint};"
     connection = mock.Mock(conn_type="wasb", extra_dejson={"connection_string": text})
