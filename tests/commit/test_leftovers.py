@@ -1,6 +1,7 @@
 """A vacuum and its restores, with a fault or a job before each of their steps."""
 
 import contextlib
+import dataclasses
 import itertools
 import time
 
@@ -8,7 +9,7 @@ import pytest
 
 from airflow_provider_layout import LayoutError
 from airflow_provider_layout.planning import leftovers
-from tests.commit.lake import OLD, PARTITION, Lake, View
+from tests.commit.lake import NAME, OLD, PARTITION, Lake, View
 from tests.support import fail, kill, lapsed_leases
 
 STAGED = [f"_temporary/0/task_{n}/{PARTITION}/part-{n}.parquet" for n in (1, 2)]
@@ -108,3 +109,18 @@ def test_a_run_that_was_paused_moves_nothing_after_its_recovery_and_restore():
     for step in scene.disturbed(overtake):
         lake.run("recover")
         assert scene.left() == seen[-1], step
+
+
+def test_a_table_that_left_its_name_mid_swap_keeps_its_journal(store):
+    """It may only have been renamed, with its fences."""
+    (lake := Lake(store)).create()
+    with lake.stepping(lambda step: ".decision.json" in step and kill()):
+        lake.run("compact")
+    lake.catalog.add(dataclasses.replace(lake.table, name="db.renamed", location=f"{lake.root}2"))
+    del lake.catalog.entries[NAME]
+    lake.store.delete_tree(lake.root)
+
+    report = lake.run("vacuum", table="db.*")
+
+    assert (report.work_dirs_removed, lake.has_unfinished_change()) == ((), True)
+    assert "is unfinished" in report.kept[0].reason

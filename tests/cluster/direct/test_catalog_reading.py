@@ -183,3 +183,7 @@ def test_a_schema_with_a_part_missing_is_an_error_that_names_it(spark, thrift, n
 
     with pytest.raises(CatalogError, match=r"schema\.part\.1"):
         thrift.table(name)
+
+
+def test_a_databases_directory_is_the_one_that_spark_shows(spark, thrift):
+    assert thrift.database_location("default") == SparkCatalog(spark).database_location("default") is not None

@@ -62,5 +62,5 @@ def test_lists_enums_and_decimals_are_merged_once_and_every_reader_sees_the_same
     assert (elements(files_in(root)[0]), parquet_avro("read", root), answers()) == (stored, records, before)
     assert [{row[0] for row in found} for found in before] == [set(range(len(FILTERS)))] * 2
     # In the old files, Trino misreads the bounds of so wide a decimal.
-    assert trino.sql(f"SELECT id FROM {name} WHERE fee < 0 ORDER BY id")[0][0] == 5
+    assert trino.sql(f"SELECT id FROM {name} WHERE fee < 0 ORDER BY id") == [(5,), (6,), (7,), (8,)]
     assert Layout().compact(str(root), settle_time="0s").change_id is None

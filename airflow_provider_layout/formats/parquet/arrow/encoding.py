@@ -128,6 +128,7 @@ class _Encoder:
         # Building a dictionary for a column of distinct values, only to give it up, would take half the time.
         first = _flat_values(sample.slice(0, SAMPLE_ROWS))
         distinct = {path for path, values in zip(paths, first, strict=True) if _is_distinct(values)}
+        distinct |= {path for path, column in zip(paths, self._columns, strict=True) if _is_too_wide(column)}
         options |= {
             "version": "2.6" if group.dictionary_encoding == "RLE_DICTIONARY" else "1.0",
             "data_page_version": "1.0",
@@ -181,9 +182,7 @@ class _Encoder:
         values = list(_flat_values(table)) if kinds else []
         bounds = {}
         for index, kind in kinds.items():
-            # Trino 434 misreads the bounds of a decimal that fits 8 bytes and takes more, and so skips its rows.
-            is_misread = kind != pa.binary() and kind.byte_width > 8 and values[index].type.precision <= 18
-            ends = () if is_misread else pc.min_max(values[index]).values()
+            ends = () if _is_too_wide(self._columns[index]) else pc.min_max(values[index]).values()
             bounds[index] = [unscaled(pa.repeat(end, 1), kind)[0].as_py() for end in ends if end.is_valid]
         return bounds
 
@@ -243,6 +242,12 @@ def _is_plain(kind: Any) -> bool:
     types = pa.types
     tests = (types.is_integer, types.is_float64, types.is_timestamp, types.is_decimal128, types.is_string)
     return any(test(kind) for test in (*tests, types.is_float32, types.is_binary, types.is_large_string))
+
+
+def _is_too_wide(column: Any) -> bool:
+    """Trino 434 misreads the bounds and the dictionary of such a decimal, and so skips its rows."""
+    is_fixed_decimal = column.physical_type == "FIXED_LEN_BYTE_ARRAY" and column.logical_type.type == "DECIMAL"
+    return bool(is_fixed_decimal and column.precision <= 18 and column.length > 8)
 
 
 def _is_misbounded(leaf: Any) -> bool:
