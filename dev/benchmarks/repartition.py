@@ -15,8 +15,8 @@ def measure(site, disk, inputs, repeats):
         Layout(spark).repartition(turn.table, into=_NEW, partition_by=[_HALVED])
 
     def sparks(hint):
-        select = f"SELECT {hint} * FROM (SELECT *, {_HALVED} FROM {turn.table})"
-        return lambda: spark.sql(f"CREATE TABLE {_NEW} USING parquet PARTITIONED BY (half) AS {select}")
+        create = f"CREATE TABLE {_NEW} USING parquet PARTITIONED BY (half)"
+        return lambda: spark.sql(f"{create} AS SELECT {hint} * FROM (SELECT *, {_HALVED} FROM {turn.table})")
 
     def anew():
         spark.sql(f"DROP TABLE IF EXISTS {_NEW}")

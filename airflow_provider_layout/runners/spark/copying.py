@@ -154,7 +154,9 @@ class SparkCopier(Copier):
 
     def _read(self, table: Table, shape: Shape, settings: Mapping[str, str] | None = None) -> DataFrame:
         zone = {_ZONE: shape.time_zone} if shape.time_zone else {}
-        session = self._jvm.session_with(_READING | dict(settings or {}) | zone)
+        # Only sums are shuffled without a count of their own.
+        few_tasks = {"spark.sql.shuffle.partitions": str(self._spark.sparkContext.defaultParallelism)}
+        session = self._jvm.session_with(_READING | few_tasks | dict(settings or {}) | zone)
         session.catalog.refreshTable(table.sql_name)
         return malformed.read_strictly(session, table)
 

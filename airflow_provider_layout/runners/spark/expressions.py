@@ -51,7 +51,8 @@ def _type_of(table: str, rows: DataFrame, text: str) -> T.DataType:
         parsed = jvm.session.sessionState().sqlParser().parseExpression(text)
         require(not parsed.containsPattern(patterns.PLAN_EXPRESSION()), "it holds a query")
         # With no table behind it, so that it cannot name the hidden columns that describe a row's file.
-        selected = rows.sparkSession.createDataFrame([], rows.schema).select(F.expr(text))
+        empty = jvm.session.createDataFrame(jvm.type("java.util.ArrayList")(), rows._jdf.schema())
+        selected = DataFrame(empty, rows.sparkSession).select(F.expr(text))
     except (PySparkException, Py4JJavaError) as error:
         raise InvalidArgument(table, f"{text!r} is no expression of its columns: {describe(error)}", _REMEDY) from None
 
