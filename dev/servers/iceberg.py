@@ -17,6 +17,8 @@ AWS_SDK = (
     "dd7e49ffa4ac9b215bed846581991259e3aec9bb2fa08d6cec029c46cd66d957",
 )
 EXTENSIONS = "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions"
+NO_LOCKS = {"spark.hadoop.iceberg.engine.hive.lock-enabled": "false"}
+"""The test metastore has no tables for locks. Without them, Iceberg commits by a conditional alter_table."""
 CATALOG = "org.apache.iceberg.spark.SparkCatalog"
 
 

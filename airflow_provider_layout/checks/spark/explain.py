@@ -52,7 +52,7 @@ def read_join(explained: str) -> JoinPlan:
     def visit(node: _Node, sides: set[int]) -> None:
         if node.is_shuffle:
             shuffled.update(sides)
-        joins_sides = node.name.endswith("Join") and _MARK.search(node.text)
+        joins_sides = node.name.endswith("Join") and (_MARK.search(node.text) or all(c.sides for c in node.children))
         for child in node.children:
             if not child.name.startswith(_APART):
                 if joins_sides and "BroadcastExchange" in f"{child.name}{child.text}":

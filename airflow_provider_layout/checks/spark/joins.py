@@ -14,6 +14,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from airflow_provider_layout.checks.base import JoinInput, Relation
+from airflow_provider_layout.checks.iceberg import IcebergRelation
 from airflow_provider_layout.checks.refusals import wrong_setting
 from airflow_provider_layout.checks.spark.explain import key_alias, read_join
 from airflow_provider_layout.model.errors import InvalidArgument, LayoutError, describe
@@ -52,7 +53,7 @@ def _plan(spark: SparkSession, inputs: Sequence[JoinInput], settings: Mapping[st
         try:
             joined = _keyed(spark, inputs[0], 0)
             for side, item in enumerate(inputs[1:], 1):
-                equal = (F.col(key_alias(0, key)) == F.col(key_alias(side, key)) for key in range(len(item.keys)))
+                equal = (_key(inputs, 0, key) == _key(inputs, side, key) for key in range(len(item.keys)))
                 joined = joined.join(_keyed(spark, item, side), reduce(and_, equal))
             explained = _explain(spark, joined)
         except AnalysisException as error:
@@ -78,7 +79,18 @@ def rows_in_scope(spark: SparkSession, item: JoinInput) -> DataFrame:
 
 def _keyed(spark: SparkSession, item: JoinInput, side: int) -> DataFrame:
     # The whole row, or Spark would judge by the size of the keys alone whether to broadcast.
-    return rows_in_scope(spark, item).select(*_aliased(item.keys, side), F.struct("*").alias(f"layout_row_{side}"))
+    columns = [*_aliased(item.keys, side), F.struct("*").alias(f"layout_row_{side}")]
+    if not isinstance(item.relation, IcebergRelation):
+        return rows_in_scope(spark, item).select(*columns)
+    keys = [F.col(quote(name)) for name in dict.fromkeys(key.name for key in item.keys)]
+    return rows_in_scope(spark, item).select(*columns, *keys).alias(f"layout_table_{side}")
+
+
+def _key(inputs: Sequence[JoinInput], side: int, position: int) -> SparkColumn:
+    """Spark 3.5 loses sight of an Iceberg table's buckets behind an alias."""
+    if isinstance(inputs[side].relation, IcebergRelation):
+        return F.col(quote(f"layout_table_{side}", inputs[side].keys[position].name))
+    return F.col(key_alias(side, position))
 
 
 def _aliased(keys: Sequence[Column], side: int) -> list[SparkColumn]:

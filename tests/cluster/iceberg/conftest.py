@@ -29,6 +29,7 @@ def spark(tmp_path_factory, metastore_uri):
         "spark.sql.extensions": iceberg.EXTENSIONS,
         "spark.hadoop.hive.metastore.uris": metastore_uri,
         "spark.sql.codegen.wholeStage": "false",  # Tiny tables never repay it.
+        **iceberg.NO_LOCKS,
         **iceberg.catalog("lake", type="hive", uri=metastore_uri),
     }
     with spark_session(tmp_path_factory, settings) as session:

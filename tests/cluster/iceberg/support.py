@@ -5,6 +5,9 @@ from collections import Counter
 from pathlib import Path
 from unittest import mock
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from airflow_provider_layout.catalogs.iceberg.spark.rewriting import SparkRewriter
 
 MERGE_ON_READ = {"write.delete.mode": "merge-on-read"}
@@ -17,8 +20,7 @@ class Lake:
 
     def create(self, partitioning="p", files=3, properties=None, rows=8):
         """A table (id, v, p), with `files` files in each partition."""
-        # The metastore has no tables for locks. Without them, Iceberg commits by a conditional alter_table.
-        properties = {"write.distribution-mode": "none", "engine.hive.lock-enabled": "false", **(properties or {})}
+        properties = {"write.distribution-mode": "none", **(properties or {})}
         self.sql(
             "CREATE TABLE {t} (id BIGINT, v STRING, p INT) USING iceberg"
             + (f" PARTITIONED BY ({partitioning})" if partitioning else "")
@@ -35,6 +37,18 @@ class Lake:
         start, self._next_id = self._next_id, self._next_id + files * rows
         ids = self.spark.range(start, self._next_id, 1, files)
         ids.selectExpr("id", "concat('v', id) AS v", "cast(id % 2 AS int) AS p").writeTo(self.full).append()
+
+    def delete_by_equality(self, key):
+        """As Flink does, in an unpartitioned table. Spark has no SQL for it."""
+        path = self.root / "data" / f"delete-{key}.parquet"
+        schema = pa.schema([pa.field("id", pa.int64(), metadata={"PARQUET:field_id": "1"})])
+        pq.write_table(pa.table([[key]], schema=schema), path)
+        jvm, table = self.spark._jvm, self.java
+        fields = self.spark.sparkContext._gateway.new_array(jvm.int, 1)
+        fields[0] = 1
+        file = jvm.org.apache.iceberg.FileMetadata.deleteFileBuilder(table.spec()).ofEqualityDeletes(fields)
+        file.withPath(f"file:{path}").withFileSizeInBytes(path.stat().st_size).withRecordCount(1)
+        table.newRowDelta().addDeletes(file.build()).commit()
 
     def rows(self, columns="*", clause=""):
         self.spark.catalog.refreshTable(self.full)

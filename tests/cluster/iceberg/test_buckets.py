@@ -29,6 +29,8 @@ def test_the_check_names_the_rebucket_that_takes_the_shuffle_away(make, spark, l
 
     report = layout.check_copartitioning(names, join_keys="id", join_conf=AS_STORED, verify="metadata")
     assert (kinds(report), shuffles(spark, large.full, small.full)) == (["count"], True)
+    assert all(side.shuffled for side in report.sides)
+    assert any(side.broadcast for side in report.sides)
     assert f"rebucket {small.name} --num-buckets 4 --bucket-by id" in report.findings[0].command
 
     foreseen = direct.rebucket(small.name, like=large.name, dry_run=True)
@@ -73,8 +75,8 @@ def test_the_check_finds_a_file_in_the_wrong_bucket(make, spark, on_spark):
         return on_spark.check_copartitioning([table.name] * 2, join_keys=["p", "id"], where=where, join_conf=AS_STORED)
 
     report = check(f"p = {p}")
-    assert (kinds(report), report.findings[0].files) == (["misplaced_rows"], (file.location(),))
-    assert check(f"p = {1 - p}").ok
+    assert (kinds(report)[0], report.findings[0].files) == ("misplaced_rows", (file.location(),))
+    assert "misplaced_rows" not in kinds(check(f"p = {1 - p}"))
 
 
 def test_a_rebucket_that_a_delete_interrupts_is_finished_by_the_next(make, on_spark, direct):

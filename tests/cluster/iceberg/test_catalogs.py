@@ -1,9 +1,12 @@
+import json
 import uuid
 
+import pyspark
 import pytest
 
 from airflow_provider_layout import Layout
 from airflow_provider_layout.catalogs.iceberg.spark.runtime import Runtime
+from airflow_provider_layout.cli.main import main
 from airflow_provider_layout.model.errors import Refused
 from airflow_provider_layout.model.maintenance import PlanRequest
 from airflow_provider_layout.spark.jvm import Jvm
@@ -12,6 +15,7 @@ from dev.servers import iceberg
 from tests.cluster.iceberg.support import Lake
 
 
+@pytest.mark.skipif(pyspark.__version__ < "4", reason="The AWS bundle is that of the newer Iceberg")
 def test_a_table_in_glue_is_committed_to_through_glue(spark, tmp_path, monkeypatch):
     with glue_server.glue(tmp_path) as glue:
         for key, value in glue.environment.items():
@@ -61,3 +65,12 @@ def test_a_policy_plans_a_database_without_spark(spark, direct):
     assert [(found.table, found.engine) for found in plan.assignments] == [(f"{database}.small", "spark")]
     assert direct.inspect(database).summary == f"1 of 2 tables in {database} need work."
     assert direct.status(database).ok
+
+
+def test_the_command_hands_the_work_to_a_spark_that_its_settings_set_up(make, spark, metastore_uri, capsys):
+    table = make("")
+    rows = table.rows()
+    settings = {"spark.jars": iceberg.runtime(spark.version), **iceberg.catalog("ice", type="hive"), **iceberg.NO_LOCKS}
+    flags = [word for name, value in settings.items() for word in ("--conf", f"{name}={value}")]
+    assert main(["compact", table.name, "--metastore", metastore_uri, "--json", *flags]) == 0
+    assert (json.loads(capsys.readouterr().out)["engine"], table.rows(), len(table.files())) == ("spark", rows, 1)

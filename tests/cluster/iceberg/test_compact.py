@@ -167,3 +167,13 @@ def test_new_files_stay_if_a_commit_is_made_and_then_reported_as_a_conflict(make
     with mock.patch.object(SparkRewriter, "_manager", repeating), pytest.raises(LayoutError):
         on_spark.compact(table.name)
     assert (table.rows(), len(table.files())) == (rows, 1)
+
+
+def test_an_equality_delete_applies_whether_it_came_before_or_meanwhile(make, on_spark):
+    table = make("")
+    table.delete_by_equality(1)
+    with just_before("_publish", lambda: table.delete_by_equality(2)):
+        assert on_spark.compact(table.name).rows_rewritten == 23
+    assert (len(table.files()), {row[0] for row in table.sql("SELECT id FROM {t}")}) == (1, set(range(24)) - {1, 2})
+    with pytest.raises(Refused, match="equality deletes"):
+        on_spark.rebucket(table.name, num_buckets=2, bucket_by="id")

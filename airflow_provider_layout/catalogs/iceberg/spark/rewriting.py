@@ -134,7 +134,7 @@ class SparkRewriter(Rewriter):
     @contextlib.contextmanager
     def _reading(self, tasks: Sequence[Any]) -> Iterator[DataFrame]:
         runtime, key = self._runtime, str(uuid.uuid4())
-        tables, staged = runtime["spark.SparkTableCache"].get(), runtime["spark.ScanTaskSetManager"].get()
+        tables, staged = runtime.instance("spark.SparkTableCache"), runtime.instance("spark.ScanTaskSetManager")
         try:
             tables.add(key, self._draft)
             if tasks:

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from py4j.protocol import Py4JJavaError
+from py4j.java_gateway import JavaMember
+from py4j.protocol import STATIC_PREFIX, Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
 
 from airflow_provider_layout.model.errors import Refused
@@ -36,6 +37,10 @@ class Runtime:
     def __getitem__(self, name: str) -> Any:
         """One of Iceberg's classes, by its name below org.apache.iceberg."""
         return self.jvm.type(f"org.apache.iceberg.{name}")
+
+    def instance(self, name: str) -> Any:
+        """By its static `get`. py4j's own look-up fails if the JVM lists an instance method of that name first."""
+        return JavaMember("get", None, f"{STATIC_PREFIX}org.apache.iceberg.{name}", self[name]._gateway_client)()
 
     def require(self, table: str) -> None:
         loader = self.jvm.type("java.lang.Thread").currentThread().getContextClassLoader()

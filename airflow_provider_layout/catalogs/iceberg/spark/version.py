@@ -40,7 +40,7 @@ class SparkVersion(Version, Editor):
         fields = entries.select("data_file.partition.*").schema.fields if ids else []
         described = ("file_path", "content", "file_size_in_bytes", "record_count", "spec_id")
         rows = entries.where(F.col("status") != _DELETED).select(
-            *(f"data_file.{name}" for name in described), F.struct(*map(_as_stored, fields)), "snapshot_id"
+            *(f"data_file.{name}" for name in described), "snapshot_id", *map(_as_stored, fields)
         )
         specs = self.metadata.specs
 
@@ -50,7 +50,7 @@ class SparkVersion(Version, Editor):
 
         return [
             ContentFile(location, content, size, count, spec_id, partition(spec_id, values), added_by)
-            for location, content, size, count, spec_id, values, added_by in rows.collect()
+            for location, content, size, count, spec_id, added_by, *values in rows.collect()
         ]
 
     def editor(self) -> Editor:
