@@ -130,7 +130,9 @@ def table_of(entries: Sequence[Entry], now: datetime) -> Table:
         present=present,
         inspected=inspected,
         is_as_inspected=inspected is not None and not changes,
-        knows_backups=inspected is not None and not (changes or any(_expired_since(run, inspected) for run in runs)),
+        knows_backups=inspected is not None
+        and _counts_backups(inspected)
+        and not (changes or any(_expired_since(run, inspected) for run in runs)),
         advice=advice,
         failures=failures,
     )
@@ -148,6 +150,11 @@ def _is_outdated(found: Finding, changes: Sequence[Change], present: Present) ->
         return is_attended or any(c.entry.result is Result.DONE and c.entry.record.changed_by for c in changes)
     remedies = _REMEDIES.get(found.kind, set()) | {"restore"}
     return any(change.operations & remedies for change in changes)
+
+
+def _counts_backups(inspected: Entry) -> bool:
+    """Old snapshots are the backups of these formats, and an inspection does not measure them."""
+    return not (inspected.profile and inspected.profile.format in ("delta", "iceberg"))
 
 
 def _expired_since(run: Entry, seen: Entry) -> bool:

@@ -12,6 +12,7 @@ from airflow_provider_layout.operators.base import RequestOperator
 from airflow_provider_layout.policy.schema import JoinGroup, Policy, Rule
 from tests.docs.conftest import blocks
 from tests.doors import ROOT
+from tests.tables import delta
 
 PAGES = ["README.md", *sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/*.md"))]
 
@@ -31,11 +32,14 @@ def test_a_pages_examples_run(page, request, shared_spark, follow, joined, small
         request.getfixturevalue("events")
     if "db.orders" in examples:
         joined(2, 2)
+    if "file:///data/shipments" in examples:
+        delta.make(tmp_path / "shipments")
     monkeypatch.chdir(tmp_path)
     (tmp_path / "layout_policy.yaml").write_text(blocks("docs/policy.md", "yaml")[0])
 
     if has_commands(page):
-        follow(page, **{"file:///data/events": small_files.as_uri()})
+        paths = {"file:///data/events": small_files, "file:///data/shipments": tmp_path / "shipments"}
+        follow(page, **{name: path.as_uri() for name, path in paths.items()})
     with mock.patch.object(RequestOperator, "__init__", autospec=True, side_effect=RequestOperator.__init__) as made:
         for block in blocks(page, "python"):
             exec(

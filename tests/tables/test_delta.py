@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import json
+import shutil
 import sys
 from unittest import mock
 
@@ -18,8 +19,9 @@ from airflow_provider_layout.runners.local.runner import LocalRunner
 from airflow_provider_layout.stores.local import LocalStore
 from airflow_provider_layout.tables.delta import features
 from airflow_provider_layout.tables.delta.log import Log
+from airflow_provider_layout.tables.logged.run import Run
 from tests.support import snapshot
-from tests.tables.delta import actions, append, backdate, edit, entry, live, make, query
+from tests.tables.delta import actions, append, backdate, edit, entry, flatten, live, make, query
 
 
 @pytest.fixture(scope="module")
@@ -129,14 +131,77 @@ def test_rows_that_are_deleted_meanwhile_do_not_come_back(layout, table, root, m
     assert not list(root.glob(f"p=0/*{report.change_id}*"))
 
 
-def test_a_feature_that_is_added_meanwhile_stops_the_commit(layout, table):
+def test_a_table_that_is_made_anew_meanwhile_gets_none_of_the_old_rows(layout, table, root):
+    def make_anew():
+        shutil.rmtree(root / "_delta_log")
+        append(table, [9])
+
+    with once_before(Log, "append", make_anew):
+        assert layout.compact(table).change_id is None
+    assert ([path.name for path in root.glob("_delta_log/*")], query(table)) == (
+        [entry(root, 0).name],
+        [{"id": 9, "p": 0}],
+    )
+
+
+def test_a_version_that_was_cleaned_up_meanwhile_is_not_taken_for_free(layout, table, root):
+    def move_on():
+        append(table, [7])
+        append(table, [8])
+        deltalake.DeltaTable(table).create_checkpoint()
+        for version in range(4):
+            entry(root, version).unlink()
+
+    with once_before(Log, "append", move_on):
+        layout.compact(table)
+    assert (len(live(table)), len(query(table))) == (4, 8)
+
+
+def test_new_files_that_a_vacuum_took_are_not_committed(layout, table):
+    def vacuum():
+        deltalake.DeltaTable(table).vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)
+
+    rows = query(table)
+    with once_before(Run, "commit", vacuum):
+        report = layout.compact(table)
+    assert (report.change_id, report.partitions_skipped, query(table)) == (None, 2, rows)
+
+
+def test_a_delete_that_read_the_old_files_cannot_commit_afterwards(layout, table):
+    rows, stale = query(table), deltalake.DeltaTable(table)
+    layout.compact(table)
+    with pytest.raises(deltalake.exceptions.CommitFailedError):
+        stale.delete("id = 1")
+    assert query(table) == rows
+
+
+def test_partitions_that_share_a_directory_keep_their_own_rows(layout, root):
+    for number in range(6):
+        append(root, [number], p=number % 2)
+        flatten(root, number)
+    rows = query(root)
+
+    layout.compact(str(root), compression="zstd")
+
+    assert (query(root), len(live(root))) == (rows, 2)
+
+
+def test_null_and_the_empty_string_are_both_counted(layout, root):
+    for number, value in enumerate(["", None] * 2):
+        rows = pa.table({"id": [number], "p": pa.array([value], pa.string())})
+        deltalake.write_deltalake(root, rows, partition_by=["p"], mode="append")
+    report = layout.compact(str(root))
+    assert (report.files_before, report.files_after) == (4, len(live(root)))
+
+
+def test_a_feature_that_is_added_meanwhile_stops_the_commit(layout, table, root):
     def add_feature():
         deltalake.DeltaTable(table).alter.add_feature(deltalake.TableFeatures.DeletionVectors, True)
 
     old = live(table)
     with once_before(Log, "append", add_feature), pytest.raises(Refused, match="deletion vectors"):
         layout.compact(table)
-    assert live(table) == old
+    assert live(table) == old == set(map(str, root.glob("p=*/*.parquet")))
 
 
 @pytest.mark.parametrize("fault", [FileExistsError, TimeoutError])
@@ -236,6 +301,24 @@ def test_a_new_file_has_true_bounds(layout, root, has_statistics):
     assert (stats["nullCount"]["n"], stats["nullCount"]["inner"]) == (2, {"x": 2})
 
 
+@pytest.mark.parametrize(
+    ("properties", "columns"),
+    [
+        ({}, ["a", "b"]),
+        ({"delta.dataSkippingNumIndexedCols": "1"}, ["a"]),
+        ({"delta.dataSkippingStatsColumns": "b"}, ["b"]),
+    ],
+)
+def test_files_without_statistics_get_those_that_the_table_asks_for(layout, root, properties, columns):
+    for number in range(2):
+        deltalake.write_deltalake(
+            root, pa.table({"a": [number], "b": [number]}), mode="append", configuration=properties
+        )
+        edit(root, number, lambda line: line.get("add", {}).pop("stats", None))
+    layout.compact(str(root))
+    assert json.loads(actions(root, 2, "add")[0]["stats"])["maxValues"] == dict.fromkeys(columns, 1)
+
+
 def test_clustered_files_have_ranges_of_their_own_and_are_not_rewritten_again(layout, root):
     for start in range(3):
         append(root, list(range(start, 30_000, 3)))
@@ -327,6 +410,44 @@ def test_expiry_keeps_files_that_came_back_and_those_of_another_table(layout, ta
     assert (len(list(root.glob("p=*/*.parquet"))), query(table), theirs.exists()) == (6, rows, True)
 
 
+def test_expiry_keeps_a_file_that_is_live_under_another_name_of_its_store(layout, table, root):
+    [add, _] = actions(root, 0, "add")
+    mounted = add | {"path": f"dbfs:/mnt/lake/{add['path']}"}
+    lines = [{"commitInfo": {"timestamp": 1}}, {"remove": {"path": add["path"], "dataChange": True}}, {"add": mounted}]
+    entry(root, 3).write_text("\n".join(map(json.dumps, lines)))
+
+    assert not layout.expire_backups(table).expired
+    assert (root / add["path"]).exists()
+
+
+@pytest.mark.parametrize("name", ["parquet", "80a083e8-7026-4e79-81be-64bd76c43a11.json"])
+def test_a_checkpoint_with_sidecars_is_inspected(layout, table, root, name):
+    log, feature = root / "_delta_log", ["v2Checkpoint"]
+    deltalake.DeltaTable(table).create_checkpoint()
+    whole = pq.read_table(classic := log / f"{2:020d}.checkpoint.parquet")
+    (log / "_sidecars").mkdir()
+    pq.write_table(
+        whole.select(["add", "remove"]).filter(whole["add"].is_valid()), sidecar := log / "_sidecars/a.parquet"
+    )
+    protocol = {"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": feature, "writerFeatures": feature}
+    lines = [
+        {"checkpointMetadata": {"version": 2}},
+        {"protocol": protocol},
+        {"metaData": actions(root, 0, "metaData")[0]},
+        {"sidecar": {"path": sidecar.name, "sizeInBytes": sidecar.stat().st_size, "modificationTime": 1}},
+    ]
+    for path in (classic, entry(root, 0), log / "_last_checkpoint"):
+        path.unlink()
+    if name == "parquet":
+        pq.write_table(pa.Table.from_pylist(lines, whole.select(["protocol", "metaData", "sidecar"]).schema), classic)
+    else:
+        (log / f"{2:020d}.checkpoint.{name}").write_text("\n".join(map(json.dumps, lines)))
+
+    [profile] = layout.inspect(table).tables
+
+    assert (profile.files, "v2Checkpoint" in profile.advice[-1].cause) == (6, True)
+
+
 def test_the_backups_from_before_a_conversion_still_expire(layout, root):
     root.mkdir()
     for number in range(2):
@@ -377,6 +498,21 @@ def test_a_damaged_log_is_an_error(layout, table, root):
     entry(root, 1).write_text("{not json")
     with pytest.raises(LayoutError, match="Delta log cannot be read"):
         layout.compact(table)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_log_that_lacks_a_version_is_an_error(layout, table, root, version):
+    if version == 2:
+        deltalake.DeltaTable(table).create_checkpoint()
+    entry(root, version).unlink()
+    with pytest.raises(LayoutError, match="up to 2 is missing"):
+        layout.compact(table)
+
+
+def test_a_directory_may_have_an_escape_in_its_name(layout, table, root):
+    rows, odd = query(table), root.rename(root.with_name("a%20b"))
+    assert layout.compact(str(odd)).files_after == 2
+    assert query(odd.rename(root)) == rows
 
 
 def test_without_the_extra_the_error_names_it(layout, table, monkeypatch):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from airflow_provider_layout import Layout
 from airflow_provider_layout.model.changes import ExpireBackupsReport, RecoverReport, RestoreReport
 from airflow_provider_layout.model.codec import encode
 from airflow_provider_layout.model.compaction import CompactReport
@@ -32,6 +33,7 @@ from airflow_provider_layout.ui.rendering import render
 from airflow_provider_layout.ui.tables import Need, table_of, tables_of
 from tests.model.test_stored import holds
 from tests.support import make_table
+from tests.tables import delta
 
 NOW = datetime(2030, 1, 31, tzinfo=timezone.utc)
 A, B = "db.a", "db.b"
@@ -107,6 +109,19 @@ def text_of(entries):
     page = listing.page_of(history_of(entries, NOW), 1, 20)
     html = render("table.html", now=NOW, table=table_of(entries, NOW), page=page, **parts)
     return " ".join(re.sub(r"<[^>]*>", " ", html).split())
+
+
+def test_a_delta_table_is_shown_with_its_undo_and_no_count_of_backups(tmp_path):
+    table, layout = delta.make(tmp_path / "t"), Layout()
+    entries = [run(1, layout.inspect(table), table=table)]
+    assert ("delta" in text_of(entries), "Backups" in text_of(entries)) == (True, False)
+    assert "Backups" in text_of([inspected(1)])
+
+    report = layout.compact(table)
+    entries.append(run(2, report, table=table))
+
+    assert f"airflow-layout restore {table} {report.change_id}" in text_of(entries)
+    assert table_of(entries, NOW).files.count == 2
 
 
 VOIDING = {

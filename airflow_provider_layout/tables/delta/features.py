@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 
 from airflow_provider_layout.tables.delta.reading import State
+from airflow_provider_layout.tables.delta.statistics import Path, leaves
 
 RETENTION = "delta.deletedFileRetentionDuration"
 
@@ -42,6 +43,17 @@ def retention(properties: Mapping[str, str]) -> timedelta | None:
     if not re.fullmatch(f"(?:{_TERM})+", text):
         return None
     return sum((timedelta(**{f"{unit}s": int(count)}) for count, unit in re.findall(_TERM, text)), timedelta())
+
+
+def indexed(state: State) -> list[Path]:
+    """The columns of which the table asks for statistics."""
+    properties = _lowered(state.properties)
+    paths = [path for path, _ in leaves(state.fields) if path[0] not in state.partition_by]
+    if named := properties.get("delta.dataskippingstatscolumns"):
+        prefixes = tuple(f"{name.strip().replace('`', '')}." for name in named.split(","))
+        return [path for path in paths if f"{'.'.join(path).lower()}.".startswith(prefixes)]
+    count = properties.get("delta.dataskippingnumindexedcols", "32")
+    return paths[: int(count)] if count.isdecimal() else paths if count == "-1" else []
 
 
 def _lowered(properties: Mapping[str, str]) -> dict[str, str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -34,14 +34,17 @@ class Range:
 
 
 class Statistics:
-    """Those of the files that replace some others, for the columns that these had statistics of."""
+    """Those of the files that replace some others, for the columns that these had statistics of.
 
-    def __init__(self, fields: Sequence[dict[str, Any]], old: Iterable[str | None]) -> None:
+    A checkpoint may hold none as JSON, so a file with none at all counts as having those of the `indexed` columns.
+    """
+
+    def __init__(self, fields: Sequence[dict[str, Any]], old: Iterable[str | None], indexed: Collection[Path]) -> None:
         self._old = [_loads(text) for text in old]
         self._types = {
             path: kind
-            for path, kind in _leaves(fields)
-            if any(_at(s, "nullCount", *path) is not None for s in self._old)
+            for path, kind in leaves(fields)
+            if any(_at(s, "nullCount", *path) is not None if s else path in indexed for s in self._old)
         }
 
     def merged(self) -> str | None:
@@ -124,11 +127,11 @@ def _bounds(values: Any, kind: str) -> tuple[Any, Any]:
     return low, high
 
 
-def _leaves(fields: Sequence[dict[str, Any]], above: Path = ()) -> Iterator[tuple[Path, str]]:
+def leaves(fields: Sequence[dict[str, Any]], above: Path = ()) -> Iterator[tuple[Path, str]]:
     for field in fields:
         path, kind = (*above, field["name"]), field["type"]
         if isinstance(kind, dict) and kind["type"] == "struct":
-            yield from _leaves(kind["fields"], path)
+            yield from leaves(kind["fields"], path)
         else:
             yield path, kind if isinstance(kind, str) else kind["type"]
 

@@ -16,7 +16,7 @@ from functools import cached_property
 from urllib.parse import quote, unquote
 
 from airflow_provider_layout.catalogs.services.types import columns_of_json
-from airflow_provider_layout.model.errors import LayoutError
+from airflow_provider_layout.model.errors import LayoutError, Refused
 from airflow_provider_layout.model.reports import Note, format_time
 from airflow_provider_layout.model.table import base_name, is_within, parent
 from airflow_provider_layout.tables.delta import features
@@ -42,14 +42,24 @@ _VERSIONS_TRIED = 100
 class DeltaTable(ReplacingTable):
     title = "a Delta table"
 
+    _log: Log
     _state: State
 
     def load(self) -> None:
-        known = vars(self).get("_state")
-        if (state := read_state(self, known=known)) is known:
+        earlier: Log | None = vars(self).get("_log")
+        log = Log(self.store, self.table.location, earlier)
+        if log.version < 0:
+            cause = f"it is a Delta table with no log at {self.table.location}"
+            raise Refused(self.table.name, cause, "Check its location.")
+        if earlier and log.head and earlier.head == log.head:
+            self._log = log
             return
-        self._state = state
-        for cached in ("_log", "_adds", "_files"):
+        if not log.head or (segment := log.segment(log.version)) is None:
+            cause = f"its Delta log cannot be read: a version up to {log.version} is missing"
+            raise LayoutError(self.table.name, cause, "Check the table with its own tools.")
+        state = read_state(self.table, segment)
+        self._log, self._segment, self._state = log, segment, state
+        for cached in ("_adds", "_files"):
             vars(self).pop(cached, None)
         columns = {column.name: column for column in columns_of_json(json.dumps({"fields": state.fields}))}
         partition_columns = tuple(columns.pop(name) for name in state.partition_by)
@@ -69,7 +79,7 @@ class DeltaTable(ReplacingTable):
         return self._files
 
     def snapshots(self) -> Iterator[Snapshot]:
-        return map(_snapshot, self._log.commits(self._state.version))
+        return map(_snapshot, self._log.commits())
 
     def files_before(self, snapshot: Snapshot) -> Sequence[LiveFile] | None:
         before = self._before(snapshot)
@@ -78,7 +88,7 @@ class DeltaTable(ReplacingTable):
     def obstacle(self) -> str | None:
         if found := features.obstacle(self._state):
             return found
-        if self.store.has_directories:
+        if not self.table.location.startswith("s3"):
             return None
         # Such writers agree on a version elsewhere, and would lose their commit to one that did not ask there.
         stores = [
@@ -112,17 +122,21 @@ class DeltaTable(ReplacingTable):
     def expire(self, older_than: timedelta, *, dry_run: bool) -> Expiry:
         """As `VACUUM LITE`: only a file that the log shows to have been removed is deleted."""
         removals: dict[str, tuple[float, str]] = {}
-        for commit in self._log.commits(self._state.version):
+        for commit in self._log.commits():
             change = _snapshot(commit).change
             for remove in commit.of("remove"):
                 when = max(commit.time, (remove.get("deletionTimestamp") or 0) / 1000)
                 removals.setdefault(self._location(remove["path"]), (when, change))
         live, by_directory = {file.location for file in self.files()}, defaultdict(list)
+        cutoff = time.time() - older_than.total_seconds()
+        # A path that seems to lead elsewhere may lead here, by a mount or another name of the same server.
+        needed = [*live, *(at for at, (when, _) in removals.items() if when > cutoff)]
+        in_doubt = {base_name(at) for at in needed if not self._is_own(at)}
         for at in removals.keys() - live:
-            if self._is_own(at):
+            if self._is_own(at) and base_name(at) not in in_doubt:
                 by_directory[parent(at)].append(at)
 
-        due, kept, cutoff = dict[str, int](), dict[str, float](), time.time() - older_than.total_seconds()
+        due, kept = dict[str, int](), dict[str, float]()
         for directory, entries in zip(
             by_directory, self.store.each(self.store.scan_if_there, by_directory), strict=True
         ):
@@ -146,22 +160,17 @@ class DeltaTable(ReplacingTable):
         )
 
     @cached_property
-    def _log(self) -> Log:
-        return Log(self.store, self.table.location)
-
-    @cached_property
     def _adds(self) -> dict[str, Action]:
-        return self._confirmed(self._state, self._log.adds(self._state.version) or {})
+        return self._confirmed(self._state, self._log.adds(self._segment))
 
     @cached_property
     def _files(self) -> list[LiveFile]:
         return self._live(self._state, {} if features.obstacle(self._state) else self._adds)
 
     def _before(self, snapshot: Snapshot) -> tuple[State, dict[str, Action]] | None:
-        version = int(snapshot.id) - 1
-        if (adds := self._log.adds(version)) is None:
+        if not (segment := self._log.segment(int(snapshot.id) - 1)):
             return None
-        return (state := read_state(self, version)), self._confirmed(state, adds)
+        return (state := read_state(self.table, segment)), self._confirmed(state, self._log.adds(segment))
 
     def _confirmed(self, state: State, adds: Mapping[str, Action]) -> dict[str, Action]:
         """By location, the actions of files on which delta-rs agrees."""
@@ -207,7 +216,9 @@ class DeltaTable(ReplacingTable):
         return inside and not is_within(location, f"{self.table.location}/_delta_log")
 
     def _new_actions(self, replacement: Replacement, old: Sequence[Action]) -> Iterator[Action]:
-        statistics = Statistics(self._state.fields, (add.get("stats") for add in old))
+        if any(file.spec != replacement.old[0].spec for file in replacement.old):
+            raise LayoutError(self.table.name, "files of two partitions were merged", "They were not committed.")
+        statistics = Statistics(self._state.fields, [add.get("stats") for add in old], features.indexed(self._state))
         merged = statistics.merged() if len(replacement.new) == 1 else None
         for file in replacement.new:
             yield {

@@ -15,7 +15,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from airflow_provider_layout.model.compaction import CompactReport, CompactRequest
-from airflow_provider_layout.model.errors import NeedsSpark
+from airflow_provider_layout.model.errors import NeedsSpark, Refused
 from airflow_provider_layout.model.plan import Notes
 from airflow_provider_layout.model.reports import Note, format_size, plural
 from airflow_provider_layout.model.rewriting import FileGroup, Listing, Rewritten
@@ -24,15 +24,16 @@ from airflow_provider_layout.model.table import Entry, base_name, parent
 from airflow_provider_layout.planning import account
 from airflow_provider_layout.planning import compaction as planner
 from airflow_provider_layout.planning.account import Account, Merge
-from airflow_provider_layout.tables.logged.base import LiveFile, LoggedTable, Stamp
+from airflow_provider_layout.tables.logged.base import Conflict, LiveFile, LoggedTable, Stamp
 from airflow_provider_layout.tables.logged.listings import Part, as_files, parts
 from airflow_provider_layout.tables.logged.run import Run
 from airflow_provider_layout.tables.plain import rewriting
-from airflow_provider_layout.tables.plain.refitting import refitted
+from airflow_provider_layout.tables.plain.refitting import Done, refitted
 
 log = logging.getLogger(__name__)
 
 _CHANGED = "another writer changed its files meanwhile"
+_VACUUMED = "its new files were deleted before they were committed"
 
 
 @dataclass(frozen=True)
@@ -123,8 +124,11 @@ def _plan(target: LoggedTable, scope: Sequence[Part], request: CompactRequest) -
         taken = {at for group in own for at in group.locations}
         alone += [note for note in planner.without_partner(table, listing, found, request) if note.name not in taken]
         alone += [] if request.order else planner.not_split(listing, found, request)
+    seen: dict[str, Sizes] = defaultdict(Sizes)
+    for part in scope:  # Null and the empty string have one name.
+        seen[part.partition.name] += Sizes.of(file.size for file in part.files.values())
     return target.runner.adopt(groups), Account(
-        seen={part.partition.name: Sizes.of(file.size for file in part.files.values()) for part in scope},
+        seen=dict(seen),
         notes=Notes.total([Notes(skipped=tuple(skipped)), Notes.leaving_alone(alone), unread]),
     )
 
@@ -164,7 +168,7 @@ def _rewrite(
     try:
         results = list(zip(groups, target.runner.rewrite(groups, scratch), strict=True))
         done = [(group, result) for group, result in results if isinstance(result, Rewritten)]
-        placed = _place(run, refitted(target, done, scratch), live, batch)
+        placed = _place(run, refitted(target, _kept_apart(done), scratch), live, batch)
     finally:
         target.store.delete_tree(run.scratch)
 
@@ -180,8 +184,21 @@ def _rewrite(
     )
 
 
+def _kept_apart(done: Sequence[Done]) -> list[Done]:
+    """New files of one directory and kind may be merged again, and here several partitions can share a directory."""
+    kinds: dict[object, int] = {}
+
+    def apart(group: FileGroup) -> FileGroup:
+        if not group.fit:
+            return group
+        kind = kinds.setdefault((*group.partition.spec.items(), group.fit.kind), len(kinds))
+        return dataclasses.replace(group, fit=dataclasses.replace(group.fit, kind=kind))
+
+    return [(apart(group), result) for group, result in done]
+
+
 def _place(
-    run: Run[ReplacingTable], done: Sequence[tuple[FileGroup, Rewritten]], live: Mapping[str, LiveFile], batch: int
+    run: Run[ReplacingTable], done: Sequence[Done], live: Mapping[str, LiveFile], batch: int
 ) -> list[tuple[FileGroup, Replacement]]:
     """Move the new files into the table's directories, where no reader sees them before the commit."""
     target, by_directory = run.target, defaultdict(list)
@@ -204,21 +221,41 @@ def _place(
 def _commit(run: Run[ReplacingTable], placed: Sequence[tuple[FileGroup, Replacement]]) -> Account:
     """New files are deleted only when it is certain that no snapshot has them."""
     target, valid, skipped = run.target, list(placed), []
+    may_have_committed = False
+
+    def discard(item: Replacement) -> None:
+        target.store.each(target.store.delete, [file.location for file in item.new])
 
     def attempt() -> bool:
+        nonlocal may_have_committed
         current = {file.location: file for file in target.files()}
+        new = [file.location for _, item in valid for file in item.new]
+        if any(at in current for at in new):
+            may_have_committed = True
+            return True  # The commit that seemed to lose was this run's own.
+        # With a short retention, or after a pause, the format's own vacuum takes them for a dead job's.
+        gone = {at for at, entry in zip(new, target.store.each(target.store.stat, new), strict=True) if not entry}
         for group, item in list(valid):
-            if any(file.location in current for file in item.new):
-                return True  # The commit that seemed to lose was this run's own.
-            if any(current.get(file.location) != file for file in item.old):
+            is_changed = any(current.get(file.location) != file for file in item.old)
+            if is_changed or any(file.location in gone for file in item.new):
                 valid.remove((group, item))
-                skipped.append(Note(group.partition.name, _CHANGED))
-                target.store.each(target.store.delete, [file.location for file in item.new])
+                skipped.append(Note(group.partition.name, _CHANGED if is_changed else _VACUUMED))
+                discard(item)
         if valid:
-            target.replace([item for _, item in valid], run.stamp)
+            may_have_committed = True
+            try:
+                target.replace([item for _, item in valid], run.stamp)
+            except Conflict:
+                may_have_committed = False
+                raise
         return bool(valid)
 
-    if placed:
-        run.commit(attempt)
+    try:
+        if placed:
+            run.commit(attempt)
+    except Refused:  # No expiry would ever find them.
+        for _, item in () if may_have_committed else valid:
+            discard(item)
+        raise
     merges = (Merge.of([group], (file.size for file in item.new)) for group, item in valid)
     return Account(merges=tuple(merges), notes=Notes(skipped=tuple(skipped)))
