@@ -23,6 +23,8 @@ class VacuumTableOperator(LayoutOperator):
         (templated)
     :param aws_conn_id: The Airflow connection through which S3 is reached without Spark. The default is [layout]
         aws_conn_id in Airflow's configuration, or else Glue's connection, or else boto3's usual chain. (templated)
+    :param gcp_conn_id: The same for Google Cloud Storage, of type google_cloud_platform. (templated)
+    :param azure_conn_id: The same for Azure Data Lake Storage, of type wasb or adls. (templated)
     :param spark_conf: A dict of Spark settings, which override those of the connection and of spark-defaults.conf.
         (templated)
     :param work_dir: The directory for journals, staged files and backups. Without it, they go to _layout/ beside the
