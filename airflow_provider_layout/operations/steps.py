@@ -13,7 +13,7 @@ from airflow_provider_layout.model.errors import LayoutError, LeaseHeld, Refused
 from airflow_provider_layout.model.inspection import Profile
 from airflow_provider_layout.model.maintenance import MaintainReport, MaintainRequest, did_work
 from airflow_provider_layout.model.reports import Note, Report
-from airflow_provider_layout.model.requests import TableRequest
+from airflow_provider_layout.model.requests import TableRequest, no_match
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +59,9 @@ class Steps:
 
     def report(self, before: Profile, after: Profile | None) -> MaintainReport:
         elsewhere = (step["engine_reason"] for step in self.reports if step["engine"] != self._context.engine.name)
+        warnings = [*self.warnings, *(warning for step in self.reports for warning in step["warnings"])]
+        if (where := self._request.where) and not (before.partitions or before.partitions_unregistered):
+            warnings = [*dict.fromkeys([no_match(None, where), *warnings])]  # A misspelled value ends all maintenance.
         report = MaintainReport(
             table=before.table,
             dry_run=self._request.dry_run,
@@ -67,7 +70,7 @@ class Steps:
             before=before,
             after=after,
             waiting_until=self.waiting_until,
-            warnings=(*self.warnings, *(warning for step in self.reports for warning in step["warnings"])),
+            warnings=tuple(warnings),
             seconds=self._context.elapsed(),
             engine_reason=next(elsewhere, None),
         )

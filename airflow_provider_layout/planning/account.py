@@ -104,6 +104,11 @@ def report(table: str, request: CompactRequest, account: Account, fenced_seconds
     if account.settling:
         count, last = plural(len(account.settling), "partition"), format_time(max(account.settling.values()))
         warnings.append(f"Files in {count} wait to settle, the last until {last}. settle_time sets that wait.")
+    if request.max_bytes and not merges and (most := max(account.put_off.values(), default=0)) > request.max_bytes:
+        warnings.append(
+            f"Nothing was rewritten within the max_bytes of {format_size(request.max_bytes)}, and a partition has"
+            f" {format_size(most)} to rewrite. A file is rewritten whole, so raise max_bytes if this repeats."
+        )
     return CompactReport(
         table=table,
         warnings=tuple(warnings),

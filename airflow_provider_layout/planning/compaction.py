@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -128,8 +129,8 @@ def group_files(
             )
             names = worth_ordering([item.file for item in inputs], order, request)
             if chosen := tuple(item for item in inputs if item.file.name in names):
-                ranges = math.ceil(sum(item.footer.data_bytes for item in chosen) / request.target_file_size)
-                groups.append(_fitted(dataclasses.replace(like, inputs=chosen, ranges=max(ranges, 1)), fit))
+                ranges = _ranges(chosen, request.target_file_size)
+                groups.append(_fitted(dataclasses.replace(like, inputs=chosen, ranges=ranges), fit))
             inputs = [item for item in inputs if item.file.name not in names]
         else:
             groups += [_fitted(dataclasses.replace(like, inputs=tuple(bin_)), fit) for bin_ in _bins(inputs, sized)]
@@ -257,17 +258,43 @@ def spend(groups: Sequence[FileGroup], max_bytes: int | None) -> tuple[list[File
             left -= group.size
         else:
             rest.append(group)
-    if rest and not chosen and rest[0].ranges == 1:
-        # A budget below every group's size must still make progress, night after night.
-        by_size = sorted(rest[0].inputs, key=lambda item: item.file.size)
-        fitting = 0
-        while by_size[fitting].file.size <= left:
-            left -= by_size[fitting].file.size
-            fitting += 1
-        if fitting > 1:
-            chosen.append(dataclasses.replace(rest[0], inputs=tuple(by_size[:fitting])))
-            rest[0] = dataclasses.replace(rest[0], inputs=tuple(by_size[fitting:]))
+    # A budget below every group's size must still make progress, night after night.
+    if rest and not chosen and (part := _affordable(rest[0], left)):
+        chosen.append(part)
+        taken, by_size = set(part.files), sorted(rest[0].inputs, key=lambda item: item.file.size)
+        rest[0] = dataclasses.replace(rest[0], inputs=tuple(item for item in by_size if item.file not in taken))
     return chosen, rest
+
+
+def _affordable(group: FileGroup, budget: float) -> FileGroup | None:
+    """The group with as many of its files as the budget buys, if rewriting only those is of any use."""
+
+    def smallest(inputs: Sequence[Input]) -> tuple[Input, ...]:
+        by_size = sorted(inputs, key=lambda item: item.file.size)
+        totals = itertools.accumulate(item.file.size for item in by_size)
+        return tuple(item for item, total in zip(by_size, totals, strict=True) if total <= budget)
+
+    if group.ranges == 1:
+        return dataclasses.replace(group, inputs=inputs) if len(inputs := smallest(group.inputs)) > 1 else None
+    if group.is_split or not group.fit:
+        return None
+    # Taking files that are in order already would make no progress.
+    inputs = smallest([item for item in group.inputs if not files.clustering_change(item.file.name, group.tag)])
+    return dataclasses.replace(group, inputs=inputs, ranges=_ranges(inputs, group.fit.target)) if inputs else None
+
+
+def without(group: FileGroup, locations: Container[str]) -> FileGroup | None:
+    """The group less some files that cannot be rewritten, unless one is left, or one change has ordered the rest."""
+    rest = tuple(item for at, item in zip(group.locations, group.inputs, strict=True) if at not in locations)
+    changes = {files.clustering_change(item.file.name, group.tag) for item in rest} if group.tag else {None}
+    if len(rest) <= 1 or (len(changes) == 1 and None not in changes):
+        return None
+    ranges = min(group.ranges, _ranges(rest, group.fit.target)) if group.fit else group.ranges
+    return dataclasses.replace(group, inputs=rest, ranges=ranges)
+
+
+def _ranges(inputs: Sequence[Input], target: int) -> int:
+    return max(1, math.ceil(sum(item.footer.data_bytes for item in inputs) / target))
 
 
 def batches(groups: Sequence[FileGroup], max_bytes: int) -> Iterator[list[FileGroup]]:

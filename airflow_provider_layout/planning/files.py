@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from airflow_provider_layout.model.journal import HIVE_FENCE_START
 from airflow_provider_layout.model.ordering import RowOrder
 from airflow_provider_layout.model.rewriting import Fit
-from airflow_provider_layout.model.table import BucketSpec, Entry, File
+from airflow_provider_layout.model.table import BucketSpec, Entry, File, base_name
 from airflow_provider_layout.planning import hive_buckets
 
 FENCE_PREFIX = "LAYOUT-SWAP-IN-PROGRESS-"
@@ -138,8 +138,8 @@ def output_ending(codec: str, like: str) -> str:
 
 
 def is_rewritten(name: str) -> bool:
-    """Whether a compaction wrote it."""
-    return bool(_CHANGE.match(name)) or hive_buckets.is_new_name(name)
+    """Whether a compaction wrote it. In a table with a log, a name may begin with directories."""
+    return bool(_CHANGE.match(base_name(name))) or hive_buckets.is_new_name(name)
 
 
 def split_tag(fit: Fit) -> str:
@@ -160,5 +160,5 @@ def cluster_tag(order: RowOrder) -> str:
 
 def clustering_change(name: str, tag: str) -> str | None:
     """The change that wrote a file, if it put it in the order of this `cluster_tag`."""
-    match = re.match(rf"part-(.+)-\d+-\d+(?:{_SPLIT.pattern})?{tag}\.", name)
+    match = re.match(rf"part-(.+)-\d+-\d+(?:{_SPLIT.pattern})?{tag}\.", base_name(name))
     return match[1] if match else None

@@ -100,14 +100,14 @@ def _objections(
         remedy = f"Wait another {request.min_age.total_seconds() - age:.0f} s with no write to it."
         yield _unready(table, "too_recent", f"{name} was written {age:.0f} s ago, within min_age", remedy)
     if request.max_small_files is not None and partition.small_files > request.max_small_files:
-        compact = command("compact", table.name, "--partitions", name)
+        compact = command("compact", table.name, "--partitions", name, "--min-input-files", "2")
         yield Finding(
             severity=Severity.SLOW,
             kind="small_files",
             table=table.name,
             cause=f"{name} has {plural(partition.small_files, 'file')} under {format_size(SMALL)},"
             f" more than max_small_files={request.max_small_files}",
-            remedy=f"Run `{compact}`, which leaves at most one in each bucket.",
+            remedy=f"Run `{compact}`, which leaves at most one of each kind in each bucket.",
             command=compact,
         )
 

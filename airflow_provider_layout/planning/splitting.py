@@ -33,16 +33,25 @@ def why_not_split(item: Input, limit: int) -> str | None:
 
 def tag(like: FileGroup, fit: Fit) -> str:
     """That of `like`, saying also that its files were split."""
-    return files.split_tag(fit) + like.tag.removeprefix(files.split_tag(fit))
+    return files.split_tag(fit) + order_tag(like, fit)
+
+
+def order_tag(like: FileGroup, fit: Fit) -> str:
+    """That of `like`, not saying that its files were split."""
+    return like.tag.removeprefix(files.split_tag(fit))
 
 
 def split(like: FileGroup, item: Input, fit: Fit) -> FileGroup:
     """The group that cuts a file into parts of the target size, each in the order and the bucket of `like`."""
+    # Parts that are not measured may come out many times as large, so the next run must look at them again.
+    is_inflated = (
+        like.format not in SPLITTABLE and like.compression == "uncompressed" and item.footer.codec != "uncompressed"
+    )
     return dataclasses.replace(
         like,
         inputs=(item,),
         ranges=min(math.ceil(item.file.size / fit.target), item.footer.rows),
         is_split=True,
-        tag=tag(like, fit),
+        tag=like.tag if is_inflated else tag(like, fit),
         fit=dataclasses.replace(fit, merges=True) if like.format in SPLITTABLE else None,
     )

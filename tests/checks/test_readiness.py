@@ -33,6 +33,21 @@ def test_a_partition_is_not_ready_during_a_swap_or_a_rebucket(spark, layout, nam
     assert kinds(layout.check_partitions(name, "p=0")) == ["rebucketing"]
 
 
+def test_the_advised_compaction_leaves_one_small_file(spark, layout, name):
+    directory = make_table(spark, name, files=1) / "p=0"
+    # No compaction takes it for worth rewriting beside a tiny file, unless it is told to.
+    spark.range(0, 2000, 1, 1).selectExpr("id", "sha2(string(id), 256)", "0").write.insertInto(name)
+    large = max(data_files(directory), key=lambda path: path.stat().st_size)
+    large.rename(directory / "part-20240101-000000-abcdef-1-0.c000.snappy.parquet")
+    assert layout.compact(name, partitions="p=0").change_id is None
+
+    [finding] = layout.check_partitions(name, "p=0", max_small_files=1).findings
+
+    assert finding.command.endswith("--partitions p=0 --min-input-files 2")
+    layout.compact(name, partitions="p=0", min_input_files=2)
+    assert layout.check_partitions(name, "p=0", max_small_files=1).ok
+
+
 def test_each_further_condition_holds_it_back_until_it_is_met(spark, layout, name):
     directory = make_table(spark, name, files=3) / "p=0"
 

@@ -1,5 +1,6 @@
 """Splits, orders and codecs. With pyarrow alone first, and then by each of Spark's rewriters, with Spark as judge."""
 
+import gzip
 import itertools
 import random
 import shlex
@@ -13,9 +14,12 @@ import pytest
 from airflow_provider_layout import Layout
 from airflow_provider_layout.formats.arrow import sorting
 from airflow_provider_layout.model.errors import InvalidArgument
+from airflow_provider_layout.model.rewriting import NotRewritten
 from airflow_provider_layout.planning.files import bucket_id
+from airflow_provider_layout.runners.local.runner import LocalRunner
 from airflow_provider_layout.stores.local import LocalStore
 from tests.support import data_files, read, root_of, snapshot
+from tests.tables import delta
 
 KB = 1024
 SIZES = {"target_file_size": 50 * KB, "max_file_size": 100 * KB}
@@ -102,6 +106,14 @@ def test_maintenance_splits_and_orders(root):
     assert Layout().maintain(str(root), **arguments).steps == ()
 
 
+def test_maintenance_warns_of_a_scope_that_matches_nothing(root):
+    (root / "country=RO").mkdir()
+    write(root / "country=RO", "parquet", blobs([1] * 4), count=2)
+    [warning] = Layout().maintain(str(root), where="country = 'ro'").warnings
+    assert "country = 'ro'" in warning
+    assert Layout().maintain(str(root), where="country = 'RO'").warnings == ()
+
+
 @both_formats
 def test_parts_fit_although_a_few_rows_hold_most_bytes(root, kind):
     write(root, kind, table := blobs([1] * 4000 + [10 * KB] * 60))
@@ -133,6 +145,87 @@ def test_a_merge_that_outgrows_the_limit_is_split_for_good(root):
 def test_files_that_a_codec_shrinks_are_merged_in_the_same_run(root):
     write(root, "orc", pa.table({"text": [f"{n:0200d}" for n in range(2000)]}), 20, "uncompressed")
     assert compact_once(root, compression="zstd", **SIZES).files_after == 1
+
+
+def test_a_file_that_cannot_be_ordered_does_not_have_the_others_ordered_each_night(root):
+    write(root, "parquet", blobs([100] * 1500))
+    write(root, "parquet", blobs([100] * 100), compression="zstd")
+    damaged = root / "001.parquet"
+    damaged.write_bytes(damaged.read_bytes().replace(b"\x28\xb5\x2f\xfd", b"lost"))  # What a zstd frame begins with.
+    write(root, "parquet", blobs([100] * 10))
+    arguments = SIZES | {"cluster_by": "id", "min_input_files": 2}
+
+    first, second = (Layout().compact(str(root), **arguments) for _ in range(2))
+
+    assert (first.rows_rewritten, second.change_id) == (1510, None)
+    assert [note.name.rpartition("/")[2] for note in second.left_alone] == ["001.parquet"]
+
+
+@pytest.mark.parametrize("more", [{}, {"min_input_files": 2}])
+def test_a_partition_above_the_budget_is_ordered_in_parts(root, more):
+    write(root, "parquet", blobs([100] * 4000), count=10)
+    before, arguments = rows(root), SIZES | {"cluster_by": "id desc", "max_bytes": 200 * KB} | more
+
+    reports = [Layout().compact(str(root), **arguments) for _ in range(4)]
+
+    assert [report.rows_rewritten for report in reports] == [1600, 1600, 800, 0]
+    assert rows(root) == before
+    assert all(ids == sorted(ids, reverse=True) for ids in (table["id"].to_pylist() for table in tables(root)))
+
+
+def test_ordered_delta_files_are_known_in_any_directory(root):
+    def append_in(prefix, version, count):
+        """As with column mapping, where each write picks a directory."""
+        delta.append(root, list(range(count)))
+        [added], path = delta.actions(root, version, "add"), f"{prefix}/0.parquet"
+        (root / prefix).mkdir()
+        (root / added["path"]).rename(root / path)
+        delta.edit(root, version, lambda line: line.get("add", {}).update(path=path))
+
+    append_in("aa", 0, 20_000)
+    assert Layout().compact(str(root), cluster_by="id").rows_rewritten == 20_000
+    append_in("bb", 2, 1)
+    assert [Layout().compact(str(root), cluster_by="id").rows_rewritten for _ in range(2)] == [1, 0]
+
+
+def test_a_file_above_the_budget_is_warned_of(root):
+    write(root, "parquet", blobs([100] * 4000))
+    report = Layout().compact(str(root), max_bytes=200 * KB, **SIZES)
+    [warning] = report.warnings
+    assert (report.change_id, len(report.remaining)) == (None, 1)
+    assert "raise max_bytes" in warning
+
+
+def test_text_that_outgrows_the_limit_once_decompressed_is_split_again(root):
+    rng = random.Random(0)
+    text = "".join(f'{{"a": "{rng.randbytes(20).hex() * 4}"}}\n' for _ in range(6000)).encode()
+    (root / "a.json.gz").write_bytes(gzip.compress(text))
+
+    reports = [Layout().compact(str(root), compression="uncompressed", **SIZES) for _ in range(4)]
+
+    assert reports[-1].change_id is None
+    assert max(sizes(root)) <= 100 * KB
+    lines = (line for path in data_files(root) for line in path.read_bytes().splitlines())
+    assert sorted(lines) == sorted(text.splitlines())
+
+
+def test_a_second_rewrite_that_fails_keeps_every_row(root, monkeypatch):
+    write(root, "parquet", blobs([1] * 2000 + [4000] * 100))
+    rewrite = LocalRunner.rewrite
+
+    def failing(runner, groups, scratch):
+        results = rewrite(runner, groups, scratch)
+        return [NotRewritten("no space")] * len(groups) if groups[0].partition.location == scratch else results
+
+    monkeypatch.setattr(LocalRunner, "rewrite", failing)
+    before = rows(root)
+    Layout().compact(str(root), **SIZES)
+    assert rows(root) == before
+    assert max(sizes(root)) > 100 * KB
+
+    monkeypatch.undo()
+    compact_once(root, **SIZES)
+    assert max(sizes(root)) <= 100 * KB
 
 
 def test_inspect_and_compact_agree_on_a_late_row(root):

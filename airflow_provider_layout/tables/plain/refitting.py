@@ -33,6 +33,8 @@ class _Lot:
     fit: Fit
     result: Rewritten
     names: list[str]
+    has_failed: bool = False
+    """Whether its last round did, so that its sizes are not the best to be had."""
 
     def misfits(self, written: dict[str, File]) -> list[list[File]]:
         """Each file that is too large, alone, and the sets of small files that may merge."""
@@ -62,10 +64,13 @@ def refitted(target: Target, done: Sequence[Done], scratch: str) -> list[Done]:
             break
         log.info("Rewriting %s that missed their size", plural(sum(len(g.inputs) for _, g in work), "new file"))
         groups = [group for _, group in work]
+        for lot, _ in work:
+            lot.has_failed = False
         for (lot, group), result in zip(work, target.runner.rewrite(groups, scratch), strict=True):
             if isinstance(result, Rewritten):
                 lot.replace(group, _names(result, scratch))
             else:
+                lot.has_failed |= result.failed
                 log.warning("New files of %s keep their sizes: %s", group.partition.name, result.reason)
         written = _written(target, scratch)
     return [(group, result) for group, result in done if not group.fit] + [_done(lot, written, scratch) for lot in lots]
@@ -108,7 +113,9 @@ def _groups(target: Target, lot: _Lot, written: dict[str, File], scratch: str) -
 
 def _done(lot: _Lot, written: dict[str, File], scratch: str) -> Done:
     group = lot.group
-    if any(written[name].size > lot.fit.limit for name in lot.names):
+    if lot.has_failed:  # The next run tries again.
+        group = dataclasses.replace(group, tag=splitting.order_tag(group, lot.fit))
+    elif any(written[name].size > lot.fit.limit for name in lot.names):
         group = dataclasses.replace(group, tag=splitting.tag(group, lot.fit))
     outputs = tuple(Output(f"{scratch}/{name}", group.bucket) for name in lot.names)
     return group, dataclasses.replace(lot.result, outputs=outputs)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import logging
 import time
@@ -218,7 +217,10 @@ def _after_failure(target: PlainTable, group: FileGroup, result: NotRewritten) -
     if not result.culprits or group.distribution:  # A rebucket needs all of its files.
         return [], notes
     culprits = {note.name for note in result.culprits}
-    rest = {at: item for at, item in zip(group.locations, group.inputs, strict=True) if at not in culprits}
-    if len(rest) > 1:
-        return [dataclasses.replace(group, inputs=tuple(rest.values()))], notes
-    return [], notes + Notes.leaving_alone(Note(at, "the files that it would merge with cannot be read") for at in rest)
+    if again := compaction.without(group, culprits):
+        return [again], notes
+    rest = [at for at in group.locations if at not in culprits]
+    lonely = rest if len(rest) == 1 else ()  # Or else they are in order among themselves.
+    return [], notes + Notes.leaving_alone(
+        Note(at, "the files that it would merge with cannot be read") for at in lonely
+    )
