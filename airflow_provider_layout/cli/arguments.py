@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from airflow_provider_layout import __version__
-from airflow_provider_layout.model import ages, compaction, copartitioning, dialect, repartitioning, values
 from airflow_provider_layout.model.errors import InvalidArgument
 from airflow_provider_layout.model.help import help_of, public_fields
 from airflow_provider_layout.model.operations import REQUESTS
@@ -19,23 +18,19 @@ from airflow_provider_layout.submission.job import Order
 
 _PROGRAM = "airflow-layout"
 _JSON = "Print the report, or the error, as JSON."
-_SETTINGS = (copartitioning.spark_settings, dialect.read_options)
-_COLUMNS = (values.columns, repartitioning.partition_columns)
-_LISTS = (values.partitions, *_COLUMNS, copartitioning.table_names, *_SETTINGS)
-_PLACEHOLDERS: dict[Any, str] = {
-    values.partitions: "COLUMN=VALUE/...",
-    values.columns: "COLUMN,...",
-    repartitioning.partition_columns: "COLUMN,...",
-    values.size: "SIZE",
-    values.budget: "SIZE",
-    values.duration: "DURATION",
-    values.age: "DURATION",
-    ages.retention: "AGE",
-    values.location: "URI",
-    values.count: "N",
-    compaction.file_count: "N",
-    compaction.compression: "CODEC",
-    copartitioning.keys: "COLUMN,...",
+# Kinds of argument go by their parser's name, so that a verb imports no other verb's model.
+_SETTINGS = ("spark_settings", "read_options")
+_COLUMNS = ("columns", "partition_columns")
+_LISTS = ("partitions", *_COLUMNS, "table_names", *_SETTINGS)
+_PLACEHOLDERS = {
+    "partitions": "COLUMN=VALUE/...",
+    **dict.fromkeys((*_COLUMNS, "keys"), "COLUMN,..."),
+    **dict.fromkeys(("size", "budget"), "SIZE"),
+    **dict.fromkeys(("duration", "age", "idle_time"), "DURATION"),
+    "retention": "AGE",
+    "location": "URI",
+    **dict.fromkeys(("count", "file_count"), "N"),
+    "compression": "CODEC",
     **dict.fromkeys(_SETTINGS, "KEY=VALUE"),
 }
 
@@ -69,8 +64,8 @@ def parse(argv: Sequence[str]) -> Invocation | Path:
             if field.name in given:
                 raise InvalidArgument(_PROGRAM, f"{field.name} is given twice", "Give it by position or by flag.")
             given[field.name] = by_position
-        if field.name in given and field.metadata["parse"] in _LISTS:
-            given[field.name] = _join(given[field.name], field.metadata["parse"])
+        if field.name in given and _kind(field) in _LISTS:
+            given[field.name] = _join(given[field.name], _kind(field))
     order = Order(request_type.parse(given), Settings.parse(given), conf=dict(given["conf"]))
     connections = {name: value for name, value in given.items() if name.endswith("_conn_id") and value}
     return Invocation(order, given["master"], given["metastore"], connections, given["verbose"], given)
@@ -85,8 +80,9 @@ def _parser(argv: Sequence[str]) -> _Parser:
     )
     parser.add_argument("--version", action="version", version=f"{_PROGRAM} {__version__}")
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
-    for operation, request_type in REQUESTS.items():
-        if not request_type.has_verb:
+    asked = [operation for operation in REQUESTS if [operation.replace("_", "-")] == list(argv[:1])]
+    for operation in asked if asked and REQUESTS[asked[0]].has_verb else REQUESTS:
+        if not (request_type := REQUESTS[operation]).has_verb:
             continue
         name, about = operation.replace("_", "-"), (request_type.__doc__ or "").partition("\n")[0]
         verb = verbs.add_parser(name, help=about, description=about, allow_abbrev=False)
@@ -105,16 +101,20 @@ def _parser(argv: Sequence[str]) -> _Parser:
     return parser
 
 
+def _kind(field: dataclasses.Field[Any]) -> str:
+    return str(field.metadata["parse"].__name__)
+
+
 def _add_field(parser: argparse._ActionsContainer, field: dataclasses.Field[Any]) -> None:
-    flag, kind = "--" + field.name.replace("_", "-"), field.metadata["parse"]
+    flag, kind = "--" + field.name.replace("_", "-"), _kind(field)
     text = help_of(field).replace("%", "%%")
     # After a list of tables, nothing would tell where the keys begin.
-    if (field.default is dataclasses.MISSING and kind is not copartitioning.keys) or field.metadata["positional"]:
+    if (field.default is dataclasses.MISSING and kind != "keys") or field.metadata["positional"]:
         positional = parser.add_argument(field.name.upper(), nargs="+" if kind in _LISTS else None, help=text)
         # The flag may stand in for it. With nargs="?", no flag could come between two positional arguments.
         positional.required = False
         text = argparse.SUPPRESS
-    if kind is values.flag:
+    if kind == "flag":
         parser.add_argument(flag, action="store_true", default=argparse.SUPPRESS, help=text)
     else:
         action = "append" if kind in _LISTS else "store"
@@ -165,7 +165,7 @@ def _setting(text: str) -> tuple[str, str]:
     return name, value
 
 
-def _join(items: list[str], kind: Any) -> str | list[str] | dict[str, str]:
+def _join(items: list[str], kind: str) -> str | list[str] | dict[str, str]:
     """The values of a repeated flag as one value. One alone may itself be JSON."""
     if kind in _SETTINGS and all(re.match(r"[\w.-]+=", item) for item in items):
         return dict(map(_setting, items))

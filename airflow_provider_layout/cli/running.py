@@ -15,7 +15,6 @@ from functools import partial
 from airflow_provider_layout.cli.arguments import Invocation
 from airflow_provider_layout.cli.text import printable
 from airflow_provider_layout.engines.direct import Access
-from airflow_provider_layout.model.maintenance import continued
 from airflow_provider_layout.submission.credentials import Redactor
 from airflow_provider_layout.submission.dispatch import Dispatch, Spark
 from airflow_provider_layout.submission.job import PROGRESS, Order, Outcome
@@ -40,6 +39,10 @@ def run(invocation: Invocation) -> Outcome:
             show(f"{PROGRESS}{earlier['summary']} Waiting for that, with Spark stopped.")
             time.sleep(max(datetime.fromisoformat(until).timestamp() - time.time(), 0))
             outcome = _dispatch(invocation, show)
+            from airflow_provider_layout.model.maintenance import (
+                continued,  # A run that never waits is quicker without.
+            )
+
             outcome = Outcome(outcome.report and continued(earlier, outcome.report), outcome.error)
         return outcome
 

@@ -12,7 +12,6 @@ from dataclasses import dataclass, field, replace
 from airflow_provider_layout.engines.direct import Access, DirectEngine
 from airflow_provider_layout.engines.spark_defaults import spark_defaults
 from airflow_provider_layout.model.errors import LayoutError, NeedsSpark, unexpected
-from airflow_provider_layout.model.maintenance import handed_over
 from airflow_provider_layout.model.metastore import ThriftMetastore
 from airflow_provider_layout.operations.run import located, run
 from airflow_provider_layout.planning import engines
@@ -106,6 +105,8 @@ class Dispatch:
         return order
 
     def conclude(self, outcome: Outcome) -> Outcome:
+        from airflow_provider_layout.model.maintenance import handed_over  # A run with no Spark is quicker without.
+
         needed, metastore = self._needed, self._access.metastore
         report, error = handed_over(needed, outcome.report), outcome.error
         if error and not outcome.report:

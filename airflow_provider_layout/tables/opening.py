@@ -48,5 +48,5 @@ def _as_logged(found: PlainTable) -> LoggedTable | None:
         place = "for Spark's driver" if found.engine.name == "spark" else "here"
         cause = f"it is {owner}, and the Python package {error.name} is not installed {place}"
         extra = adapter[0].partition(".")[0]
-        raise Refused(table.name, cause, f"Install airflow-provider-layout[{extra}].") from None
+        raise Refused(table.name, cause, f"Install this provider with its extra {extra}.") from None
     return opened

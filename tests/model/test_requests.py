@@ -7,6 +7,7 @@ from airflow_provider_layout.model import values
 from airflow_provider_layout.model.compaction import CompactRequest
 from airflow_provider_layout.model.errors import InvalidArgument
 from airflow_provider_layout.model.names import parse_partition_name, partition_name, quote, split_name
+from airflow_provider_layout.model.operations import REQUESTS
 
 
 @pytest.mark.parametrize(
@@ -73,3 +74,7 @@ def test_names_survive_quoting_and_escaping():
     odd = "a.`b` /=%41*é\n"
     assert split_name(quote(odd, "t")) == (odd, "t")
     assert parse_partition_name(partition_name({odd: odd, "n": None})) == {odd: odd, "n": None}
+
+
+def test_each_request_is_found_by_its_own_operation():
+    assert [kind.operation for kind in REQUESTS.values()] == list(REQUESTS)

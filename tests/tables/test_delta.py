@@ -517,5 +517,5 @@ def test_a_directory_may_have_an_escape_in_its_name(layout, table, root):
 
 def test_without_the_extra_the_error_names_it(layout, table, monkeypatch):
     monkeypatch.setitem(sys.modules, "deltalake", None)
-    with pytest.raises(Refused, match=r"deltalake is not installed here. Install airflow-provider-layout\[delta\]"):
+    with pytest.raises(Refused, match=r"deltalake is not installed here. Install this provider with its extra delta"):
         layout.compact(table)
