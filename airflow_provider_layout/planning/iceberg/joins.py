@@ -112,8 +112,8 @@ def explain_shuffle(sides: Sequence[IcebergSide | str], settings: Mapping[str, s
         return [_finding(empty[0], "empty", cause, "Wait for its data.", Severity.UNREADY)]
     cause = "Spark plans a shuffle although the buckets agree"
     remedy = (
-        "Join on the columns of their other partition fields too, which must be the same in each table. Only Spark 4"
-        " can do without, and none if where leaves a side with no file."
+        "Give the tables the same other partition fields, and before Spark 4 join on those columns too. Also check"
+        " that where leaves each side some files."
     )
     return list(_differences(tables, command)) or [_finding(name, "partitioning", cause, remedy)]
 
