@@ -32,7 +32,7 @@ class DirectVersion(Version):
         try:
             from airflow_provider_layout.catalogs.iceberg.manifests import read_manifests
         except ModuleNotFoundError as error:
-            remedy = 'Install it with pip install "airflow-provider-layout[iceberg]", or set engine to spark.'
+            remedy = "Install this provider with its extra iceberg, or set engine to spark."
             raise Refused(self._name, f"it is an Iceberg table, and {error.name} is missing", remedy) from error
         if not (location := snapshot.manifest_list):
             raise NeedsSpark("its snapshot has no manifest list")
