@@ -60,6 +60,9 @@ class IdRunner(Runner):
     def row_groups(self, location, file_format):
         return 1
 
+    def without_rows(self, location, file_format):
+        return b"[]"
+
     def rewrite(self, groups, scratch):
         def rewrite(group):
             by_bucket = defaultdict(list)

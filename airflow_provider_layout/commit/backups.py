@@ -10,7 +10,7 @@ from airflow_provider_layout.commit.journal import Change
 from airflow_provider_layout.commit.workdir import WorkDir
 from airflow_provider_layout.model.journal import Header, Mark, State
 from airflow_provider_layout.model.reports import Note
-from airflow_provider_layout.model.table import Table, is_within
+from airflow_provider_layout.model.table import BucketSpec, Table, is_within
 
 _STAGED_WORK_SECONDS = 7 * 86400
 
@@ -30,8 +30,8 @@ def belongs_to(header: Header, table: Table) -> bool:
 def fits_buckets(header: Header, table: Table) -> bool:
     """Whether the old files of a change suit the table's buckets now. Hive's are recorded with each partition."""
     then, now = header.buckets, table.buckets
-    if then and now and now.is_hive and not then.is_hive:  # Earlier releases did not record the hash.
-        return (then.num_buckets, then.bucket_by) == (now.num_buckets, now.bucket_by)
+    if then and now and now.is_hive and not then.is_hive:  # Earlier releases recorded no hash or descending order.
+        return then == BucketSpec(now.num_buckets, now.bucket_by, () if now.descending else now.sort_by)
     return then == now or (table.hive_serde and then is None)
 
 

@@ -137,8 +137,6 @@ def group_files(
         if not hive_buckets.is_hashed_by_hive(table):  # Hive needs each of its buckets in one file.
             large = (item for item in inputs if splitting.is_too_large(item.file, request))
             groups += [splitting.split(like, i, fit) for i in large if not splitting.why_not_split(i, fit.limit)]
-    if spec and spec.is_hive:
-        return hive_buckets.without_false_positions(groups, files.data_files(listing.entries), spec.num_buckets)
     return groups
 
 

@@ -9,11 +9,9 @@ from __future__ import annotations
 import re
 import secrets
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from airflow_provider_layout.model.journal import HIVE_FENCE_START
 from airflow_provider_layout.model.reports import plural
-from airflow_provider_layout.model.rewriting import FileGroup
 from airflow_provider_layout.model.table import FOREIGN, REBUCKETING, BucketSpec, Entry, Partition, Table
 
 # As Hive, Trino and Spark name them, as Presto and Athena do, and as Hive does in a table that was transactional.
@@ -133,22 +131,36 @@ def why_not_merged(table: Table, partition: Partition, data: Sequence[Entry]) ->
     return None
 
 
-def without_false_positions(groups: list[FileGroup], data: Sequence[Entry], count: int) -> list[FileGroup]:
-    """Merges that leave as many files as buckets only if each bucket has one. Hive tells that by the count alone."""
-    left = len(data) - sum(len(group.inputs) - 1 for group in groups)
-    if not groups or left != count or len({bucket_in_name(entry.name) for entry in data}) == count:
-        return groups
-    *others, last = groups
-    return [*others, replace(last, inputs=last.inputs[:-1])] if len(last.inputs) > 2 else others
+def has_every_bucket(names: Sequence[str], count: int) -> bool:
+    return len({*buckets_of(names, count).values()}) == count
 
 
-def why_not_found_alike(table: Table, spec: BucketSpec, columns: Sequence[str]) -> str | None:
-    """Hive and Trino find an ORC file's columns by position, and Spark by name. Both must find the same keys."""
-    stored, declared = [*map(str.lower, columns)], [column.name.lower() for column in table.columns]
-    if table.format != "orc" or all(name.startswith("_col") for name in stored):
+def buckets_to_fill(names: Sequence[str], count: int, *, every: bool) -> list[int]:
+    """Those that get an empty file beside these files: with `every`, all that have none.
+
+    Hive goes by position whenever there are as many files as buckets. If it would be wrong, one more file is added.
+    """
+    if is_positional(names):
+        return []
+    missing = sorted({*range(count)} - {*buckets_of(names, count).values()})
+    filled = missing if every else []
+    after = [*names, *(new_name(bucket, "") for bucket in filled)]
+    if len(after) != count or is_one_file_each(after, count):
+        return filled
+    if missing and not every:
+        return missing[:1]
+    # Spark's and Athena's names do not sort among Hive's. A later merge with the empty file gives the bucket a new one.
+    return [*filled, next(at for name, at in buckets_of(names, count).items() if not name.startswith(f"{at:06d}_"))]
+
+
+def why_not_found_alike(table: Table, names: Iterable[str], columns: Sequence[str]) -> str | None:
+    """Hive and Trino find an ORC file's columns by position, and Spark by name. Both must find the same of `names`."""
+    stored = [*map(str.lower, columns)]
+    declared = {column.name.lower(): position for position, column in enumerate(table.columns)}
+    if all(name.startswith("_col") for name in stored):
         return None
-    for name in (*spec.bucket_by, *spec.sort_by):
-        position = declared.index(name.lower())
+    for name in names:
+        position = declared.get(name.lower(), -1)  # A partition's own record can name a column that was renamed.
         if stored.index(name.lower()) != position if name.lower() in stored else position < len(stored):
             return f"it does not have {name} where the table has, so readers disagree on its values"
     return None

@@ -49,6 +49,10 @@ class Runner(ABC):
     def row_groups(self, location: str, file_format: str) -> int | None:
         """How many row groups or stripes a file has, with no executor. None if it is damaged or gone."""
 
+    @abstractmethod
+    def without_rows(self, location: str, file_format: str) -> bytes:
+        """A file like this Parquet or ORC file but with no rows, made with no executor."""
+
     def adopt(self, groups: Sequence[FileGroup]) -> list[FileGroup]:
         """Planned groups as this runner would do them, so that a report names the path that they take."""
         return list(groups)

@@ -1,5 +1,7 @@
 """Buckets that only the metastore's raw records show, as Hive's ALTER TABLE leaves them."""
 
+from pathlib import Path
+
 import pytest
 
 from airflow_provider_layout.catalogs.spark.catalog import SparkCatalog
@@ -86,7 +88,8 @@ def test_sparks_shuffle_keeps_hives_hash_and_spark_then_writes_the_new_buckets(
     monkeypatch.setattr("airflow_provider_layout.model.rewriting.MAX_ARROW_SHUFFLE_BYTES", 0)
     buckets = "CLUSTERED BY (Id) SORTED BY (Id) INTO 2 BUCKETS"
     spark.sql(f"CREATE TABLE {name} (Id INT, p INT) PARTITIONED BY (p) {buckets} STORED AS {stored_as}")
-    spark.sql(f"INSERT INTO {name} SELECT int(id), 0 FROM range(0, 12, 1, 1)")
+    spark.sql(f"INSERT INTO {name} SELECT int(id), 0 FROM range(0, 12, 1, 1) WHERE id % 3 > 0")
+    root, as_hive = Path(SparkCatalog(spark).table(name).location.removeprefix("file:")), spark.newSession()
 
     report = layout.rebucket(name, num_buckets=3)
     spark.sql(f"INSERT INTO {name} SELECT int(id), 1 FROM range(0, 12, 1, 1)")
@@ -94,7 +97,12 @@ def test_sparks_shuffle_keeps_hives_hash_and_spark_then_writes_the_new_buckets(
     # In version 1 a small int is in the bucket of its remainder.
     found = spark.sql(f"SELECT Id % 3, input_file_name() FROM {name}").collect()
     assert [bucket for bucket, _ in found] == [int(file.rpartition("/")[2].partition("_")[0]) for _, file in found]
-    assert (len(found), len({file for _, file in found}), report.rewrites[0].path) == (24, 6, "spark")
+    assert (len(found), len({file for _, file in found}), report.rewrites[0].path) == (20, 5, "spark")
+    # The empty bucket has a file, which Hive's own readers take too.
+    assert [path.name[:6] for path in sorted(data_files(root / "p=0"))] == ["000000", "000001", "000002"]
+    for converted in ("spark.sql.hive.convertMetastoreParquet", "spark.sql.hive.convertMetastoreOrc"):
+        as_hive.conf.set(converted, "false")
+    assert sorted(row.Id for row in as_hive.table(name).where("p = 0").collect()) == [1, 2, 4, 5, 7, 8, 10, 11]
     hive = Hive(spark, name)
     storages = [record["sd"] for record in (hive.table(), *hive.partitions())]
     assert [(sd["numBuckets"], sd["bucketCols"], len(sd["sortCols"])) for sd in storages] == [(3, ["id"], 1)] * 3

@@ -142,11 +142,79 @@ def test_a_merge_takes_the_order_from_the_partitions_own_record(layout, make):
     assert [table.ids(path) for path in data_files(directory)] == [[7, 5, 3, 1]]
 
 
+def by_position(table, directory):
+    """The ids that Hive takes for each bucket's, if there are as many files as buckets."""
+    return [sorted(table.ids(path)) for path in sorted(data_files(directory))]
+
+
 def test_a_merge_never_leaves_as_many_files_as_buckets_with_one_missing(layout, make):
     table = make(3)
-    directory = table.add(0, 3, {f"000000_0_copy_{i}": [3 * i] for i in (1, 2, 3)} | {"000002_0": [2], "000002_1": []})
-    layout.compact(table.name)
-    assert (len(names(directory)), "000000_0_new" in names(directory)) == (4, True)
+    directory = table.add(0, 3, {"000000_0": [0], "000000_0_copy_1": [3], "000002_0": [2], "000002_0_copy_1": [5]})
+    budget = sum(path.stat().st_size for path in directory.glob("000000_*"))
+
+    report = layout.compact(table.name, min_input_files=2, max_bytes=budget)
+    assert (len(names(directory)), report.files_after, table.rows().total()) == (4, 4, 4)
+
+    layout.compact(table.name, min_input_files=2)
+    assert by_position(table, directory) == [[0, 3], [], [2, 5]]
+
+
+@pytest.mark.parametrize("pattern", [ATHENA, "{:05d}_0_part-00000-5f2c"], ids=["athena", "spark"])
+def test_a_merge_never_leaves_as_many_files_as_buckets_in_another_order(layout, make, pattern):
+    table = make(3)
+    directory = table.add(0, 3, {pattern.format(1): [1], "000000_0": [0], "000002_0": [2], "000002_0_copy_1": [5]})
+
+    assert layout.compact(table.name, min_input_files=2, settle_time="0s").change_id
+    assert len(names(directory)) == 4
+
+    layout.compact(table.name, min_input_files=2, settle_time="0s")
+    assert by_position(table, directory) == [[0], [1], [2, 5]]
+
+
+@pytest.mark.parametrize("serde", [PARQUET, ORC], ids=["parquet", "orc"])
+def test_a_bucket_whose_files_have_no_rows_keeps_one_after_a_merge(layout, make, serde):
+    table = make(2, serde=serde)
+    directory = table.add(0, 2, {"000001_0": [1], "000001_0_copy_1": [3]})
+    none = pa.table({"id": pa.array([], pa.int32()), "n": pa.array([], pa.int32())})
+    for name in ("000000_0", "000000_0_copy_1"):
+        (pyarrow.orc.write_table if serde == ORC else pq.write_table)(none, directory / name)
+
+    assert layout.compact(table.name, min_input_files=2).left_alone == ()
+    assert by_position(table, directory) == [[], [1, 3]]
+
+
+def test_sorted_orc_files_are_not_merged_if_their_sort_column_was_renamed(layout, make):
+    table = make(1, serde=ORC, sort=[("n", 1)])
+    directory = table.add(0, 1, {})
+    for name, ids in (("000000_0", [4, 1]), ("000000_0_copy_1", [3, 2])):
+        table.write(directory / name, ids, names=("id", "old"))
+    files = snapshot(table.root)
+
+    report = layout.compact(table.name, min_input_files=2)
+
+    assert (snapshot(table.root), ["readers disagree" in n.reason for n in report.left_alone]) == (files, [True] * 2)
+
+
+@pytest.mark.parametrize("serde", [PARQUET, ORC], ids=["parquet", "orc"])
+def test_a_rebucket_gives_every_bucket_a_file_where_every_bucket_had_one(layout, make, serde):
+    table = make(2, serde=serde)
+    hives, trinos = table.add(0, 2, dealt(2, [0, 3])), table.add(1, 2, {"000001_0": [3]})
+    blank = table.add(2, 2, dealt(2, []))
+    for path in data_files(hives):
+        path.chmod(0o640)
+    files = snapshot(table.root)
+
+    change = layout.rebucket(table.name, num_buckets=4, **AT_ONCE).change_id
+
+    assert [by_position(table, at) for at in (hives, trinos, blank)] == [[[0], [], [], [3]], [[3]], []]
+    read = pyarrow.orc.read_table if serde == ORC else lambda file: pq.ParquetFile(file).read()
+    assert {(tuple(read(path).schema.names), path.stat().st_mode & 0o777) for path in data_files(hives)} == {
+        (("id", "n"), 0o640)
+    }
+    assert "in Trino and Hive" in layout.check_copartitioning([table.name] * 2, join_keys="id", where="p = 0").summary
+    assert layout.rebucket(table.name).way == "none"
+    layout.restore(table.name, change, **AT_ONCE)
+    assert snapshot(table.root) == files
 
 
 def test_a_large_bucket_is_not_split(layout, make):
@@ -305,7 +373,7 @@ def test_a_change_of_count_waits_for_readers_that_planned_with_the_old_one(layou
     table.require_buckets(4)
 
 
-def test_a_drop_that_was_journalled_with_no_hash_can_be_undone(layout, make):
+def test_a_drop_that_was_journalled_with_no_hash_can_be_undone_while_the_buckets_are_the_same(layout, make):
     table = make(2)
     table.add(0, 2, dealt(2))
     table.add(1, 2, dealt(2))
@@ -317,16 +385,22 @@ def test_a_drop_that_was_journalled_with_no_hash_can_be_undone(layout, make):
     stored = json.loads(path.read_text())
     stored["record"]["buckets"] = {"num_buckets": 2, "bucket_by": ["id"], "sort_by": []}
     path.write_text(json.dumps(stored))
+    sorting = layout.rebucket(table.name, sort_by="n", **AT_ONCE).change_id
+    with pytest.raises(Refused, match="may not fit it now"):
+        layout.restore(table.name, change)
+    layout.restore(table.name, sorting, **AT_ONCE)
 
     layout.restore(table.name, change)
 
     assert (snapshot(table.root), table.counts()) == (files, [2, 2, 2])
 
 
-def test_an_orc_file_whose_key_is_in_another_position_stops_a_rebucket(layout, make):
+def test_an_orc_file_whose_key_is_in_another_position_fails_the_check_and_stops_a_rebucket(layout, make):
     table = make(1, serde=ORC)
     table.write(table.add(0, 1, {}) / "000000_0", [1, 2], names=("n", "id"))
     files = snapshot(table.root)
+    report = layout.check_copartitioning([table.name] * 2, join_keys="id")
+    assert (report.ok, "readers disagree" in report.findings[0].cause) == (False, True)
     with pytest.raises(LayoutError, match="readers disagree"):
         layout.rebucket(table.name, num_buckets=2, **AT_ONCE)
     assert (snapshot(table.root), table.counts()) == (files, [1, 1])

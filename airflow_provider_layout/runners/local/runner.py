@@ -97,6 +97,10 @@ class LocalRunner(Runner):
         with self._tasks(file_format, [location]) as tasks:
             return tasks.row_groups(location)
 
+    def without_rows(self, location: str, file_format: str) -> bytes:
+        with self._tasks(file_format, [location]) as tasks:
+            return tasks.without_rows(location)
+
     def adopt(self, groups: Sequence[FileGroup]) -> list[FileGroup]:
         return [dataclasses.replace(group, is_local=True) for group in groups]
 

@@ -46,6 +46,14 @@ class Tasks:
     def row_groups(self, location: str) -> int | None:
         return open_arrow_format(self.file_format, self.accesses).row_groups(location)
 
+    def without_rows(self, location: str) -> bytes:
+        from airflow_provider_layout.formats import empty
+        from airflow_provider_layout.formats.arrow import filesystems
+
+        filesystems.use(self.accesses)
+        with filesystems.open_input(location) as source:
+            return empty.without_rows(source, self.file_format)
+
     def rewrite(self, groups: Sequence[FileGroup], scratch: str) -> list[RewriteResult]:
         return open_arrow_format(self.file_format, self.accesses).rewrite(groups, scratch)
 

@@ -11,6 +11,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
+from airflow_provider_layout.formats import empty
 from airflow_provider_layout.formats.base import PLAIN_KEY_TYPES, ArrowUnavailable
 from airflow_provider_layout.formats.grouping import rewrite_alike
 from airflow_provider_layout.formats.registry import ARROW_FORMATS, among_neighbours, open_arrow_format
@@ -26,6 +27,7 @@ from airflow_provider_layout.runners.access import arrow_accesses
 from airflow_provider_layout.runners.base import Runner
 from airflow_provider_layout.runners.shuffles import rewrite_in_shares, spark_may_do
 from airflow_provider_layout.runners.spark.executors import Executors
+from airflow_provider_layout.runners.spark.hadoop_file import HadoopFile
 from airflow_provider_layout.runners.spark.on_driver import OnDriver
 from airflow_provider_layout.runners.spark.placement import Placement, by_file, placements, read_buckets
 from airflow_provider_layout.spark.jvm import Jvm
@@ -88,6 +90,9 @@ class SparkRunner(Runner):
 
     def row_groups(self, location: str, file_format: str) -> int | None:
         return None if file_format in COPIED else self._in_jvm[file_format].row_groups(location)
+
+    def without_rows(self, location: str, file_format: str) -> bytes:
+        return empty.without_rows(HadoopFile(self._jvm, location), file_format)
 
     def rewrite(self, groups: Sequence[FileGroup], scratch: str) -> list[RewriteResult]:
         def rewrite(alike: Sequence[FileGroup]) -> list[RewriteResult]:

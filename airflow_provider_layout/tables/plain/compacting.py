@@ -29,6 +29,7 @@ from airflow_provider_layout.planning.compaction import Need
 from airflow_provider_layout.planning.formats import COPIED, obstacle_to_compaction
 from airflow_provider_layout.planning.swaps import replacing
 from airflow_provider_layout.tables.plain import refusals, rewriting
+from airflow_provider_layout.tables.plain.buckets import hive
 from airflow_provider_layout.tables.plain.spool import Spool
 from airflow_provider_layout.tables.plain.table import PlainTable, PlainTransaction
 
@@ -168,8 +169,10 @@ def rewrite(transaction: PlainTransaction, plan: CompactionPlan, committer: Comm
             place, done = places[listing.partition.location], staged[listing.partition.location]
             groups, new = [group for group, _ in done], [file for _, outputs in done for file in outputs]
             swap = replacing(listing, map(Incoming, new), [file for group in groups for file in group.files])
-            swaps.append(dataclasses.replace(swap, number=place.number, staging=place.staging, backup=place.backup))
-            merges.append(Merge.of(groups, (file.size for file in new), place.number))
+            swap = dataclasses.replace(swap, number=place.number, staging=place.staging, backup=place.backup)
+            spec = hive_buckets.spec_of(transaction.target.table, listing.partition)
+            swaps.append(swap := hive.with_empty_buckets(transaction.target, listing, swap, spec))
+            merges.append(Merge.of(groups, (item.file.size for item in swap.incoming), place.number))
         notes.append(unlisted)
         committer.add(swaps)
 
@@ -217,7 +220,9 @@ def _group_files(
     wanted = [candidates[listing.partition.location] for listing in listings]
     footers, unread = _footers(target, wanted, request, known)
     groups, alone = [], []
-    for listing, found in zip(listings, footers, strict=True):
+    for listing, read in zip(listings, footers, strict=True):
+        found, unclear = hive.sortable(table, listing, read)
+        alone += unclear
         groups += (planned := planner.group_files(table, listing, found, request))
         if sum(len(group.inputs) for group in planned) == len(found):
             continue

@@ -127,6 +127,21 @@ def test_a_rebucket_puts_each_row_where_trino_would(request, catalog, trino, nam
     assert (placed(trino, name), snapshot(root)) == (before, files)
 
 
+@pytest.mark.parametrize(("engine", "file_format"), [("local", "parquet"), ("local", "orc"), ("spark", "orc")])
+def test_trino_reads_the_empty_files_of_a_rebucket(request, catalog, trino, name, engine, file_format):
+    layout = request.getfixturevalue("direct" if engine == "local" else "layout")
+    trino.sql(
+        f"CREATE TABLE {name} WITH (format = '{file_format}', bucketed_by = ARRAY['id'], bucket_count = 1) AS SELECT"
+        " BIGINT '7' id, CAST('a' AS CHAR(2)) c, DECIMAL '1.5' x, MAP(ARRAY['k'], ARRAY[ARRAY[1]]) m"
+    )
+    before = trino.sql(f"SELECT * FROM {name}")
+
+    layout.rebucket(name, num_buckets=3, **AT_ONCE)
+
+    assert [file.name[:6] for file in sorted(data_files(root_of(catalog, name)))] == ["000000", "000001", "000002"]
+    assert trino.sql(f"SELECT * FROM {name}") == trino.sql(f"SELECT * FROM {name} WHERE id IN (6, 7, 8)") == before
+
+
 def test_trino_inserts_into_a_rebucketed_table_and_a_restore_keeps_those_rows(direct, catalog, trino, name):
     create(trino, name, inserts=1)
     change = direct.rebucket(name, num_buckets=3, **AT_ONCE).change_id

@@ -5,12 +5,13 @@ from __future__ import annotations
 import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import islice
 
-from airflow_provider_layout.checks.base import JoinInput
+from airflow_provider_layout.checks.base import MAX_UNREADABLE, JoinInput
 from airflow_provider_layout.engines.context import Context
 from airflow_provider_layout.model.copartitioning import PassedFiles
 from airflow_provider_layout.model.errors import LayoutError, Refused
-from airflow_provider_layout.model.rewriting import Listing
+from airflow_provider_layout.model.rewriting import Footer, Listing
 from airflow_provider_layout.model.table import BucketSpec, Table
 from airflow_provider_layout.planning import hive_buckets, passed_files
 from airflow_provider_layout.planning.files import is_fence, is_hidden
@@ -38,7 +39,7 @@ def observe_side(context: Context, item: JoinInput, verify: str, passed: PassedF
     directories = tuple(_directory(table, listing) for listing in listings)
     seen = ObservedTable(table, tuple(file for listing in listings for file in _files(listing)))
     if verify == "rows" and not seen.is_changing:
-        seen, passed = _with_rows(context, seen, directories, passed)
+        seen, passed = _with_rows(target, seen, directories, passed)
     return HiveSide(item.keys, seen, directories), passed
 
 
@@ -59,7 +60,7 @@ def _directory(table: Table, listing: Listing) -> Directory:
 
 
 def _with_rows(
-    context: Context, seen: ObservedTable, directories: Sequence[Directory], passed: PassedFiles
+    target: PlainTable, seen: ObservedTable, directories: Sequence[Directory], passed: PassedFiles
 ) -> tuple[ObservedTable, PassedFiles]:
     by_spec: dict[BucketSpec, list[Directory]] = defaultdict(list)
     for directory in directories:
@@ -73,7 +74,10 @@ def _with_rows(
         # A position changes with the files beside it, so a file that has passed by one may not pass again.
         named = {file for file, bucket in expected.items() if hive_buckets.bucket_in_name(file.name) == bucket}
         known = passed_files.recall(passed, table, named)
-        keys = context.engine.observer.read_keys(table, [file for file in expected if file not in known], expected)
+        unclear = _with_unclear_keys(target, spec, [file for file in expected if file not in known])
+        due = [file for file in expected if file not in known and file not in unclear]
+        keys = target.engine.observer.read_keys(table, due, expected)
+        keys = dataclasses.replace(keys, unreadable=(*keys.unreadable, *islice(unclear.values(), MAX_UNREADABLE)))
         part = ObservedTable(table, tuple(file for at in alike for file in at.files), known, keys)
         if part.has_new_passes:
             passes = {file: rows for file, rows in part.passed.items() if file in named}
@@ -81,3 +85,15 @@ def _with_rows(
         recalled |= known
         total = KeysRead({**total.rows, **keys.rows}, total.strays + keys.strays, total.unreadable + keys.unreadable)
     return dataclasses.replace(seen, recalled=recalled, keys=total), passed
+
+
+def _with_unclear_keys(target: PlainTable, spec: BucketSpec, files: Sequence[DataFile]) -> dict[DataFile, str]:
+    """Keys are read here by name, which says nothing of an ORC file in which Trino finds others."""
+    filled = [file for file in files if file.size and target.table.format == "orc"]
+    footers = target.runner.footers([(file.location, file.size) for file in filled], "orc", ()) if filled else []
+    reasons = {
+        file: hive_buckets.why_not_found_alike(target.table, spec.bucket_by, footer.columns)
+        for file, footer in zip(filled, footers, strict=True)
+        if isinstance(footer, Footer) and footer.rows
+    }
+    return {file: f"{file.location}: {reason}" for file, reason in reasons.items() if reason}

@@ -126,7 +126,7 @@ class Preparation:
             self._transaction.require_able(groups=groups)
             yield RebucketPlan(
                 groups=tuple(groups),
-                swaps=_swaps(partitions),
+                swaps=tuple(swap for found in partitions if (swap := found.swap()).moves_files),
                 notes=busy + unusable,
                 partitions=tuple(partitions),
                 confirmed=confirmed,
@@ -144,9 +144,17 @@ class Preparation:
             for group in staged:
                 new[group.directory].append(group)
         partitions = [dataclasses.replace(p, staged=[*p.staged, *new[p.directory]]) for p in plan.partitions]
-        return dataclasses.replace(
-            plan, groups=(), swaps=_swaps(partitions), notes=Notes.total(notes), partitions=tuple(partitions)
-        )
+        swaps = tuple(swap for found in partitions if (swap := self._filled_swap(found)).moves_files)
+        return dataclasses.replace(plan, groups=(), swaps=swaps, notes=Notes.total(notes), partitions=tuple(partitions))
+
+    def _filled_swap(self, found: PartitionFiles) -> Swap:
+        """Each of Hive's buckets gets a file if each had one. What Trino left sparse is spared the empty files."""
+        if not self._after.is_hive:
+            return found.swap()
+        names = [entry.name for entry in files.data_files(found.listing.entries)]
+        every = not found.before or hive_buckets.has_every_bucket(names, found.before.num_buckets)
+        place = self._staged_work.new_place(found.directory)
+        return hive.with_empty_buckets(self._target, found.listing, found.swap(), self._after, place, every=every)
 
     def _files_of(self, listing: Listing) -> PartitionFiles:
         directory = listing.partition.location
@@ -258,10 +266,6 @@ class Preparation:
         reason = "the new files failed verification: read back, some of their rows hash to other buckets"
         failed = (Note(group.partition.name, reason) for group, outputs in made if not misplaced.isdisjoint(outputs))
         return sound, notes + Notes(failed=tuple(failed))
-
-
-def _swaps(partitions: Sequence[PartitionFiles]) -> tuple[Swap, ...]:
-    return tuple(swap for found in partitions if (swap := found.swap()).moves_files)
 
 
 def _new_stem() -> str:
