@@ -74,6 +74,7 @@ def test_where_bounds_repair_retention_and_compaction_and_retention_may_be_in_mo
         )
     asked = {"where": "dt BETWEEN current_date - 700 AND current_date - 2", "older_than": "13 months"}
 
+    layout.maintain(name, older_than="1000d", repair="none", max_bytes=0)
     layout.maintain(name, **asked, max_duration="1h")
 
     assert ages(spark, name) == dict.fromkeys([1, 2, 3, kept, 900], 16)
@@ -81,6 +82,7 @@ def test_where_bounds_repair_retention_and_compaction_and_retention_may_be_in_mo
     assert files == {1: 2, 2: 1, 3: 1, kept: 1, 900: 2}
     again = layout.maintain(name, **asked)
     assert ([step["operation"] for step in again.steps], again.before.retention) == (["repair"], "13 months")
+    assert layout.inspect(name).tables[0].retention is None
 
 
 def test_what_a_repair_registers_is_compacted_in_the_same_run_and_clustering_needs_no_small_files(spark, layout, name):

@@ -77,11 +77,13 @@ class Retentions:
             self._write([*others, retention][-_MAX_SCOPES:])
 
     def remember_maintenance(self, request: MaintainRequest) -> None:
-        """Note the retention of its scope, or that maintenance no longer gives that one."""
+        """Note its retention in place of any earlier one, whose scope may be wider than the user now wants."""
+        earlier = [found for found in self.applied if found.operation == MaintainRequest.operation]
         if (retention := retention_of(request)) and self._target.table.partition_columns:
+            self.forget([found for found in earlier if found.scope != retention.scope])
             self.remember(retention)
-        elif earlier := self.of_maintenance(request.where):
-            self.forget([earlier])
+        else:
+            self.forget([found for found in earlier if request.where in (None, found.where)])
 
     def forget(self, retentions: Sequence[AppliedRetention]) -> None:
         if retentions:
