@@ -7,11 +7,10 @@ import dataclasses
 import time
 from collections.abc import Iterator, Sequence
 
-from airflow_provider_layout.commit.journal import read_journal
 from airflow_provider_layout.commit.workdir import WorkDir
 from airflow_provider_layout.engines.context import Context
 from airflow_provider_layout.model.changes import ExpireBackupsRequest
-from airflow_provider_layout.model.errors import LayoutError, Refused
+from airflow_provider_layout.model.errors import LayoutError, LeaseHeld, Refused
 from airflow_provider_layout.model.maintenance import did_work
 from airflow_provider_layout.model.names import is_path, split_name
 from airflow_provider_layout.model.plan import Result
@@ -91,12 +90,24 @@ class _Database:
         self._expired = self._freed = 0
 
     def vacuum(self, members: Sequence[str]) -> DatabaseVacuumReport:
-        in_use = set()
+        work_dirs = {}
         for name in members:
             with self._attempt(name):
-                in_use.add(PlainTable(self._context, name).work.location)
+                work_dirs[name] = PlainTable(self._context, name).work.location
+        are_all_known = not self._failed
+        for name in work_dirs:
+            with self._attempt(name):
                 context = dataclasses.replace(self._context, started=time.monotonic())
                 self._reports.append(vacuum_table(context, dataclasses.replace(self._request, table=name)))
+        if are_all_known:  # Or any work directory might be that of the table which could not be looked up.
+            self._expire_all_but(set(work_dirs.values()))
+        report = self._report()
+        if self._failed:
+            cause = f"{plural(len(self._failed), 'table')} failed; {self._failed[0].name}: {self._failed[0].reason}"
+            raise LayoutError(report.table, cause, "No row is lost, and the other tables are done. Run again.", report)
+        return report
+
+    def _expire_all_but(self, in_use: set[str]) -> None:
         places = set(map(parent, in_use))
         with self._attempt(self._name):
             if place := dropped.default_place(self._context, self._name):
@@ -106,17 +117,15 @@ class _Database:
                 for work in dropped.work_dirs(self._context, place, in_use):
                     # It may be another database's, which this user has no business in.
                     with self._attempt(work.location), contextlib.suppress(PermissionError):
-                        self._expire(work)
-        report = self._report()
-        if self._failed:
-            cause = f"{plural(len(self._failed), 'table')} failed; {self._failed[0].name}: {self._failed[0].reason}"
-            raise LayoutError(report.table, cause, "No row is lost, and the other tables are done. Run again.", report)
-        return report
+                        try:
+                            self._expire(work)
+                        except LeaseHeld as held:
+                            self._kept.append(Note(work.location, held.cause))
 
     def _expire(self, work: WorkDir) -> None:
         if not (target := dropped.former_table(self._context, work, self._name)):
             return
-        if not (reason := dropped.reason_to_stay(target, read_journal(target.work))):
+        if not (reason := dropped.reason_to_stay(target)):
             is_dry = self._request.dry_run
             expiry = expire_plain_backups(target, ExpireBackupsRequest(table=target.table.name, dry_run=is_dry))
             self._expired, self._freed = self._expired + len(expiry.expired), self._freed + expiry.bytes_freed

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import re
@@ -16,7 +17,6 @@ _OWN_KEY = re.compile(r"(?i:(.*[._])?query[._]?id)|com\.databricks\.spark\.(jobG
 _SPARK_NULLABILITY = re.compile(r'("(?:nullable|containsNull|valueContainsNull)":)(true|false)')
 _HARMLESS_TO_PANDAS = re.compile(
     # A default index is stored as its bounds, which pandas ignores when they do not fit the rows.
-    # One with a name is a column of the user's, so it must at least start alike.
     r'"name": null, "start": -?\d+, "stop": -?\d+, "step": -?\d+|"stop": \d+|"(pandas_)?version": "[^"]*"'
     # It counts a categorical column's labels again when it reads them.
     r'|"numpy_type": "int\d+", "metadata": \{"num_categories": \d+'
@@ -43,6 +43,15 @@ def parquet_kind(schema: str, keys: Mapping[str, str], int96_writer: str | None)
 def is_own_key(key: str) -> bool:
     """Whether a footer key only says which query or job wrote that one file. No reader acts on it."""
     return _OWN_KEY.fullmatch(key) is not None
+
+
+def named_range(pandas_key: bytes) -> str | None:
+    """The name of an index that pandas stored as a range. It is a column whose values are the rows' positions."""
+    with contextlib.suppress(ValueError, LookupError, TypeError):  # pandas could not read it either.
+        for index in json.loads(pandas_key)["index_columns"]:
+            if isinstance(index, dict) and index["kind"] == "range" and index["name"] is not None:
+                return str(index["name"])
+    return None
 
 
 def all_optional(schema: str) -> str:

@@ -12,6 +12,7 @@ from airflow_provider_layout.model.journal import Incoming, Leftovers, Swap
 from airflow_provider_layout.model.reports import format_time
 from airflow_provider_layout.model.table import ARCHIVES, Entry, File, Partition
 from airflow_provider_layout.planning.files import files_of, is_hidden
+from airflow_provider_layout.planning.formats import MARKERS
 from airflow_provider_layout.planning.restoring import ALREADY
 
 Tree = Mapping[str, Entry]
@@ -24,6 +25,8 @@ _STAGING = re.compile(
     r"|\.staging_[0-9]{13}[\w-]*"  # Flink's batch jobs.
     rf"|_(SCRATCH|DYN)[0-9]\.[0-9][\w.-]*|{_IMPALA}"  # HCatalog's, and Impala's.
 )
+# Where an overwrite's files wait while it deletes those that they replace.
+_FINISHED = re.compile(r"(?:\.spark-staging-[^/]+|\.hive-staging[^/]*/-ext-10000)((?:/[^/=]+=[^/]*)*)/[^/._][^/]*")
 _CHECKSUM = re.compile(r"\.(.+)\.crc", re.DOTALL)
 _RECOVERED_BY_NAME = re.compile(r"\.inprogress\b|\.in-progress$|^_.*\.pending$|^\+tmp$")
 
@@ -86,6 +89,12 @@ def summed_up(partition: Partition, name: str, tree: Tree) -> Leftover | None:
     return Leftover(partition, name, len(sizes), sum(sizes), touched, _obstacle(tree))
 
 
+def destinations(tree: Tree) -> list[str]:
+    """Where a job's finished files were to go, such as `/day=1`, from the directory that it staged them in."""
+    matches = (_FINISHED.fullmatch(path) for path, entry in tree.items() if not entry.is_directory)
+    return sorted({match[1] for match in matches if match})
+
+
 def clearing(partition: Partition, tree: Tree) -> Swap:
     leftovers = Leftovers(tuple(sorted(by_name(tree))), _directories(tree))
     return Swap(partition=partition, outgoing=tuple(files_of(tree).values()), leftovers=leftovers)
@@ -141,6 +150,8 @@ def _obstacle(tree: Tree) -> str | None:
             return f"{path} is a symbolic link"
         if entry.access in ARCHIVES:
             return f"{path} is an archived object"
+        if entry.name in (*MARKERS, "_layout"):
+            return f"{path} belongs to another table"
         if "/" in path and _RECOVERED_BY_NAME.search(entry.name):
             return f"a stream may recover {path} by its name"
     return None

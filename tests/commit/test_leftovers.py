@@ -4,12 +4,19 @@ import contextlib
 import dataclasses
 import itertools
 import time
+from datetime import timedelta
 
 import pytest
 
 from airflow_provider_layout import LayoutError
+from airflow_provider_layout.commit.lease import Lease
+from airflow_provider_layout.commit.workdir import WorkDir
+from airflow_provider_layout.model.operations import REQUESTS
+from airflow_provider_layout.model.registration import Registration
+from airflow_provider_layout.model.requests import Settings
+from airflow_provider_layout.operations.run import run
 from airflow_provider_layout.planning import leftovers
-from tests.commit.lake import NAME, OLD, PARTITION, Lake, View
+from tests.commit.lake import NAME, OLD, PARTITION, SPEC, Lake, View
 from tests.support import fail, kill, lapsed_leases
 
 STAGED = [f"_temporary/0/task_{n}/{PARTITION}/part-{n}.parquet" for n in (1, 2)]
@@ -124,3 +131,65 @@ def test_a_table_that_left_its_name_mid_swap_keeps_its_journal(store):
 
     assert (report.work_dirs_removed, lake.has_unfinished_change()) == ((), True)
     assert "is unfinished" in report.kept[0].reason
+
+
+def with_a_due_backup(store):
+    """The catalog has another table, beside which a vacuum finds the work directories."""
+    (lake := Lake(store)).create()
+    lake.catalog.add(dataclasses.replace(lake.table, name="db.other", location=f"{lake.root}2"))
+    compact(lake, NAME)
+    return lake, WorkDir.of(lake.store, lake.table, None, "")
+
+
+def compact(lake, table):
+    request = REQUESTS["compact"].parse({"table": table})
+    assert run(lake.engine, request, Settings.parse({"keep_backups": 0})).change_id
+
+
+def test_a_table_that_the_catalog_fails_to_describe_is_not_taken_for_dropped(store, monkeypatch):
+    lake, work = with_a_due_backup(store)
+    lake.store.delete_tree(lake.root)  # As on an object store, when all partitions lie elsewhere.
+    before, describe = lake.files(work.location), lake.catalog.table
+    monkeypatch.setattr(lake.catalog, "table", lambda name: fail() if name == NAME else describe(name))
+
+    with pytest.raises(LayoutError, match="1 table failed"):
+        lake.run("vacuum", table="db.*")
+
+    assert lake.files(work.location) == before
+
+
+def test_a_directory_that_has_passed_to_another_databases_table_is_left_to_it(store):
+    lake, work = with_a_due_backup(store)
+    del lake.catalog.entries[NAME]
+    lake.catalog.add(heir := dataclasses.replace(lake.table, name="elsewhere.t", created=2))
+    lake.catalog.register(heir, [Registration(spec=SPEC, location=lake.directory)])
+    for id in range(10, 16):
+        lake.write(f"{lake.directory}/part-{id}.parquet", id)
+    compact(lake, heir.name)
+    before = lake.files(work.location)
+
+    assert (lake.run("vacuum", table="db.*").backups_expired, lake.files(work.location)) == (0, before)
+
+
+def test_a_work_directory_whose_lease_is_held_is_not_waited_for(store, monkeypatch):
+    lake, work = with_a_due_backup(store)
+    monkeypatch.setattr(Lease, "_has_lapsed", lambda *_: False)
+    del lake.catalog.entries[NAME]
+
+    with Lease(work).held("rebucket", None, timedelta(0)):
+        report = run(lake.engine, REQUESTS["vacuum"].parse({"table": "db.*"}), Settings.parse({}))
+
+    assert (report.backups_expired, "rebucket" in report.kept[0].reason) == (0, True)
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_repartitions_records_keep_their_journal(store, dry_run):
+    lake, work = with_a_due_backup(store)
+    lake.write(f"{work.location}/copies/0a/1b.1.json")
+    del lake.catalog.entries[NAME]
+    lake.store.delete_tree(lake.root)
+
+    report = lake.run("vacuum", table="db.*", dry_run=dry_run)
+
+    assert (report.backups_expired, report.work_dirs_removed, work.exists()) == (1, (), True)
+    assert "repartition" in report.kept[0].reason

@@ -166,7 +166,7 @@ def test_files_with_other_values_of_an_unknown_key_stay_apart(root):
     assert len(Layout().compact(str(root)).left_alone) == 2
 
 
-def test_slices_of_a_pandas_frame_merge_unless_their_range_is_a_named_column(root):
+def test_slices_of_a_pandas_frame_merge(root):
     frame = pd.DataFrame({"v": list("abcdefg")})
     for number, part in enumerate((frame[2:4], frame[:2], frame[4::2])):
         part.to_parquet(root / f"{number}.parquet")
@@ -175,9 +175,17 @@ def test_slices_of_a_pandas_frame_merge_unless_their_range_is_a_named_column(roo
     compacted(root)
 
     pd.testing.assert_frame_equal(pd.read_parquet(root), before)
-    for number in range(2):
-        frame.rename_axis("id")[number : number + 1].to_parquet(root / f"named{number}.parquet")
-    assert len(Layout().compact(str(root)).left_alone) == 3
+
+
+@pytest.mark.parametrize(("count", "options"), [(2, {}), (1, {"cluster_by": ["v"]})])
+def test_a_column_that_pandas_keeps_as_a_range_in_the_footer_stays_with_its_rows(root, count, options):
+    for number in range(count):
+        pd.DataFrame({"v": list("cab")}, pd.RangeIndex(100, 103, name="id")).to_parquet(root / f"{number}.parquet")
+
+    report = Layout().compact(str(root), **options)
+
+    assert [pd.read_parquet(file).v.to_dict() for file in files_in(root)] == [{100: "c", 101: "a", 102: "b"}] * count
+    assert "the index id" in report.left_alone[0].reason
 
 
 # Schemas that pyarrow does not write.

@@ -125,6 +125,44 @@ def test_links_are_neither_followed_nor_moved(root, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("link", "to"), [("y=1/m=3", "_temporary/0"), ("y=1/m=2/b.parquet", "_temporary/0/part-0.parquet")]
+)
+def test_what_a_reader_reaches_through_a_link_stays(root, link, to):
+    leave(root, ["_temporary/0/part-0.parquet"])
+    (root / link).symlink_to(root / to)
+
+    report = Layout().vacuum(str(root))
+
+    assert (report.change_id, (root / link).exists()) == (None, True)
+    assert f"{link} leads into it" in report.kept[0].reason
+
+
+@pytest.mark.parametrize("sign", ["_temporary/t/_delta_log/0.json", "_temporary/_layout/t/backup/1/a.parquet"])
+def test_a_staging_directory_that_holds_another_table_stays(root, sign):
+    leave(root, [sign])
+
+    assert "another table" in Layout().vacuum(str(root)).kept[0].reason
+
+
+@pytest.mark.parametrize(
+    "staged",
+    [
+        ".spark-staging-1/y=1/m=3/part-0.parquet",
+        ".hive-staging_hive_1/-ext-10000/y=1/m=3/000000_0",
+        "y=1/m=3/.hive-staging_hive_1/-ext-10000/000000_0",
+    ],
+)
+def test_the_output_of_an_overwrite_that_died_after_its_delete_stays_until_the_partition_is_loaded(root, staged):
+    leave(root, [staged])
+
+    report = Layout().vacuum(str(root))
+
+    assert (report.change_id, "only copy" in report.kept[0].reason) == (None, True)
+    leave(root, ["y=1/m=3/a.parquet"])
+    assert Layout().vacuum(str(root)).leftovers_cleared == 1
+
+
+@pytest.mark.parametrize(
     ("left", "since", "reason"),
     [
         (DEAD[0], "_temporary/0/task_2/part-0.parquet", "a job has used _temporary"),
@@ -197,7 +235,7 @@ def test_a_database_loses_its_dropped_tables_work_directories_once_their_backups
     spark.sql("CREATE VIEW swept.v AS SELECT 1 AS a")
     spark.sql("DROP TABLE swept.due")
     spark.sql("DROP TABLE swept.recent")
-    leave(roots["alive"], DEAD[2:3])
+    leave(roots["alive"], DEAD[3:4])
 
     foreseen = layout.vacuum("swept", dry_run=True)
     assert work_dir(roots["due"]).exists()
@@ -209,7 +247,7 @@ def test_a_database_loses_its_dropped_tables_work_directories_once_their_backups
     assert [note.name for note in report.skipped] == ["swept.v"]
     assert "kept until" in report.kept[0].reason
     layout.restore("swept.alive", report.steps[0]["change_id"])
-    assert (roots["alive"] / DEAD[2]).exists()
+    assert (roots["alive"] / DEAD[3]).exists()
 
     spark.sql("DROP TABLE swept.alive")
     assert len(layout.vacuum("swept.*").kept) == 2

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+import dataclasses
+from collections.abc import Collection, Iterator
+from datetime import timedelta
 
-from airflow_provider_layout.commit.journal import Change, read_journal
+from airflow_provider_layout.commit.journal import read_journal
 from airflow_provider_layout.commit.lease import Lease
 from airflow_provider_layout.commit.workdir import WorkDir
 from airflow_provider_layout.engines.context import Context
 from airflow_provider_layout.model.names import is_path
 from airflow_provider_layout.model.table import Table, parent
+from airflow_provider_layout.planning.files import is_hidden
 from airflow_provider_layout.tables.plain.table import PlainTable
 
 _HOLDING_ROWS = ("backup", "staging", "staged")
+_OF_NO_MORE_USE = ("retention.json", "journal", "lease")
 
 
 def default_place(context: Context, database: str) -> str | None:
@@ -29,18 +33,22 @@ def work_dirs(context: Context, place: str, in_use: Collection[str]) -> Iterator
 
 
 def former_table(context: Context, work: WorkDir, database: str) -> PlainTable | None:
-    """As a directory, the table of this database whose work directory this was. None if it was no such table's."""
-    catalog = context.engine.catalog
-    for header in (change.header for change in reversed(read_journal(work))):
-        if header.table_created is not None and catalog.resolve(header.table)[0] == database:
-            target = PlainTable(context, header.location)
-            return target if target.work.location == work.location else None
-    return None
+    """As a directory, the table of this database that made the last change here.
+
+    None if another database's table or a run by path made it: the directory has a new keeper.
+    """
+    header = changes[-1].header if (changes := read_journal(work)) else None
+    if not header or header.table_created is None or context.engine.catalog.resolve(header.table)[0] != database:
+        return None
+    # A run that holds the lease shows that the table lives. What it leaves unfinished must not be recovered by path.
+    settings = dataclasses.replace(context.settings, lease_wait=timedelta(0))
+    target = PlainTable(dataclasses.replace(context, settings=settings), header.location)
+    return target if target.work.location == work.location else None
 
 
-def reason_to_stay(target: PlainTable, changes: Iterable[Change]) -> str | None:
+def reason_to_stay(target: PlainTable) -> str | None:
     """A table that was renamed mid-swap looks dropped, and only this journal can lift its fences."""
-    if unfinished := next((change for change in changes if change.unfinished), None):
+    if unfinished := next((change for change in read_journal(target.work) if change.unfinished), None):
         return f"change {unfinished.id} is unfinished; if the table was dropped, `{target.command('recover')}` ends it"
     return None
 
@@ -48,14 +56,17 @@ def reason_to_stay(target: PlainTable, changes: Iterable[Change]) -> str | None:
 def remove(target: PlainTable) -> str | None:
     """Delete a work directory whose table's directory is gone, and which holds no rows. Or say why it stays."""
     work, store, context = target.work, target.store, target.context
-    with Lease(work).held("vacuum", context.task, context.settings.lease_wait):
-        if reason := reason_to_stay(target, read_journal(work)) or reason_to_keep_journal(target):
+    with (lease := Lease(work)).held("vacuum", context.task, context.settings.lease_wait):
+        if reason := reason_to_stay(target) or reason_to_keep_journal(target):
             return reason
         if held := next((part for part in _HOLDING_ROWS if store.scan_if_there(f"{work.location}/{part}")), None):
             return f"its directory {held} is not empty"
+        lease.check()
+        for part in _HOLDING_ROWS:  # If this run stalls, a new table of the same name may fill them.
+            store.remove_if_empty(f"{work.location}/{part}")
         store.delete(f"{work.location}/retention.json")
-        for part in (*_HOLDING_ROWS, "journal", "lease"):
-            store.delete_tree(f"{work.location}/{part}")
+        store.delete_tree(work.journal)
+        store.delete_tree(work.lease)
     store.remove_if_empty(work.location)
     return None
 
@@ -63,4 +74,7 @@ def remove(target: PlainTable) -> str | None:
 def reason_to_keep_journal(target: PlainTable) -> str | None:
     if target.store.stat(target.work.root):
         return f"{target.work.root} is still there, and may be read by its path or under another name"
+    names = {entry.name for entry in target.store.scan_if_there(target.work.location) if not is_hidden(entry.name)}
+    if other := min(names - {*_HOLDING_ROWS, *_OF_NO_MORE_USE}, default=None):
+        return "it has the records of a repartition" if other == "copies" else f"it holds {other}"
     return None

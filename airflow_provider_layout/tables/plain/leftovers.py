@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,10 +19,11 @@ from airflow_provider_layout.model.plan import Notes, Plan
 from airflow_provider_layout.model.reports import Note, format_size, plural
 from airflow_provider_layout.model.rewriting import Listing
 from airflow_provider_layout.model.table import Entry, Partition, in_one_scheme, is_within, parent
-from airflow_provider_layout.model.vacuuming import IDLE_TIME
+from airflow_provider_layout.model.vacuuming import IDLE_TIME, LEAST_IDLE_TIME
 from airflow_provider_layout.planning import compaction, files, formats
 from airflow_provider_layout.planning import leftovers as rules
 from airflow_provider_layout.planning.leftovers import Leftover
+from airflow_provider_layout.stores import Store
 from airflow_provider_layout.tables.plain.table import PlainTable, is_partition_directory
 
 
@@ -38,7 +40,8 @@ def found_in(target: PlainTable, partition: Partition, entries: Sequence[Entry])
         return []
     entries = rules.candidates(whole_listing(store, directory, entries))
     trees = rules.by_name(tree_of(store, directory, entries, [entry.name for entry in entries]))
-    return [found for name, tree in trees.items() if (found := rules.summed_up(partition, name, tree))]
+    summed = ((rules.summed_up(partition, name, tree), tree) for name, tree in trees.items())
+    return [_kept_if_only_copy(store, found, tree) for found, tree in summed if found]
 
 
 class Lookout:
@@ -92,12 +95,15 @@ def observe(target: PlainTable, idle_time: timedelta) -> Survey:
     """Every directory of the table's tree is listed once, registered or not, and so is each location of its own."""
     table, store, now = target.table, target.store, time.time()
     registered = target.partitions() if table.tracks_partitions else []
-    holders = _holders(registered)
-    found, kept, notes = list[Leftover](), list[Note](), list[Notes]()
+    in_use = {partition.location: f"the partition {partition.name} is registered in it" for partition in registered}
+    all_found, notes = list[Leftover](), list[Notes]()
 
     def look(partition: Partition) -> tuple[list[Leftover], list[Partition], Notes]:
         try:
             entries = store.scan_if_there(partition.location)
+            for name in (entry.name for entry in entries if entry.is_link and not files.is_hidden(entry.name)):
+                link = f"{partition.location}/{name}"
+                in_use.setdefault(store.canonical(link), f"the link {link} leads into it")
             if reason := _foreign(entries):
                 return [], [], Notes(skipped=(Note(partition.name, reason),))
             return found_in(target, partition, entries), list(_below(target, partition, entries)), Notes()
@@ -111,15 +117,17 @@ def observe(target: PlainTable, idle_time: timedelta) -> Survey:
         seen |= {partition.location for partition in level}
         looks = store.each(look, level)
         notes += [own for _, _, own in looks]
-        for leftover in (leftover for own, _, _ in looks for leftover in own):
-            reason = holders.get(in_one_scheme(leftover.location)) or leftover.reason_to_keep(idle_time, now)
-            if not reason:
-                found.append(leftover)
-            elif not rules.checksummed(leftover.name):
-                kept.append(Note(leftover.location, reason))
+        all_found += [leftover for own, _, _ in looks for leftover in own]
         level = [*{at.location: at for _, below, _ in looks for at in below if at.location not in seen}.values()]
         if not level:
             level, elsewhere = [partition for partition in elsewhere if partition.location not in seen], []
+
+    holders, found, kept = _holders(in_use), list[Leftover](), list[Note]()
+    for leftover in all_found:
+        if not (reason := holders.get(in_one_scheme(leftover.location)) or leftover.reason_to_keep(idle_time, now)):
+            found.append(leftover)
+        elif not rules.checksummed(leftover.name):
+            kept.append(Note(leftover.location, reason))
     return Survey(found, Notes.total([*notes, Notes(kept=tuple(kept))]))
 
 
@@ -158,6 +166,16 @@ def inverse(target: PlainTable, swap: Swap) -> Swap | str:
     return rules.inverse(swap, leftovers, tree, [entry.name for entry in entries], backed_up)
 
 
+def _kept_if_only_copy(store: Store, leftover: Leftover, tree: rules.Tree) -> Leftover:
+    """An overwrite deletes a partition's files before it moves its own in, and may have died in between."""
+    if not leftover.reason_to_keep(LEAST_IDLE_TIME, time.time()):
+        for directory in (leftover.partition.location + below for below in rules.destinations(tree)):
+            if all(files.is_hidden(entry.name) for entry in store.scan_if_there(directory)):
+                reason = f"it may hold the only copy of the rows of {directory}, which has none"
+                return dataclasses.replace(leftover, obstacle=reason)
+    return leftover
+
+
 def _below(target: PlainTable, partition: Partition, entries: Iterable[Entry]) -> Iterator[Partition]:
     """A link is not followed, unless a partition is registered where it leads."""
     for entry in entries:
@@ -176,11 +194,11 @@ def _foreign(entries: Iterable[Entry]) -> str | None:
     return None
 
 
-def _holders(registered: Iterable[Partition]) -> dict[str, str]:
-    """Each hidden directory that a partition's location lies in, with that reason to keep it."""
+def _holders(in_use: Mapping[str, str]) -> dict[str, str]:
+    """Each hidden directory that one of these locations lies in, with that location's reason to keep it."""
     found = {}
-    for partition in registered:
-        names = in_one_scheme(partition.location).split("/")
+    for location, reason in in_use.items():
+        names = in_one_scheme(location).split("/")
         for depth in (depth for depth, name in enumerate(names, 1) if files.is_hidden(name)):
-            found["/".join(names[:depth])] = f"the partition {partition.name} is registered in it"
+            found["/".join(names[:depth])] = reason
     return found

@@ -29,6 +29,7 @@ from airflow_provider_layout.model.rewriting import (
     RewriteResult,
     Rewritten,
 )
+from airflow_provider_layout.planning.footers import named_range
 
 
 def rewrite(group: FileGroup, scratch: Scratch) -> RewriteResult:
@@ -92,15 +93,14 @@ def _unsupported(locations: Sequence[str], unit: str) -> Iterator[Note]:
 
 
 def _merge(group: FileGroup, scratch: Scratch, unit: str) -> tuple[Output, ...]:
-    if (
-        unit != AS_BYTES
-        and not group.sort_by
-        and group.is_one_file
-        and (output := append_verified(scratch, group, unit))
-    ):
-        return (output,)
     footer = shared_footer(group)
-    if (reader := Reader(group.locations[0], unit, number=group, footer=footer)).labels.columns:
+    reader = Reader(group.locations[0], unit, number=group, footer=footer)
+    if (index := named_range((reader.metadata.metadata or {}).get(b"pandas", b"{}"))) is not None:
+        raise Unwritable(f"pandas keeps the index {index} only as a range in the footer, so its rows cannot move")
+    may_append = group.is_one_file and not (group.sort_by or reader.holds_bytes)
+    if may_append and (output := append_verified(scratch, group, unit)):
+        return (output,)
+    if reader.labels.columns:
         with contextlib.suppress(TooManyLabels, Unsupported):  # pyarrow reads no delta encoding into a dictionary.
             return _merge_by(reader, group, scratch)
         reader = Reader(group.locations[0], unit, footer=footer)
