@@ -6,23 +6,20 @@ from typing import Any
 
 from airflow_provider_layout.compat import conf
 from airflow_provider_layout.engines.direct import Access
-from airflow_provider_layout.hooks.clouds import azure_of, gcs_of
 from airflow_provider_layout.model.errors import Refused
 from airflow_provider_layout.model.metastore import Metastore, glue_catalog, thrift_metastore
 from airflow_provider_layout.stores.aws import Aws
-from airflow_provider_layout.stores.clouds import Clouds
 
 # By the names that the Hive provider has for them.
 _MECHANISMS = {"NOSASL": "none", "GSSAPI": "kerberos", "KERBEROS": "kerberos", "PLAIN": "plain", "LDAP": "plain"}
 
 
-def access_of(metastore: Any, aws: Any, gcp: Any, azure: Any, subject: str) -> Access:
-    """Any connection may be None. One to Glue also serves S3, unless that has its own."""
+def access_of(metastore: Any, aws: Any, subject: str) -> Access:
+    """Either connection may be None. One to Glue also serves S3, unless that has its own."""
     found, glue = _read(_metastore, metastore, subject) if metastore else (None, None)
-    named = {"--metastore-conn-id": metastore, "--aws-conn-id": aws, "--gcp-conn-id": gcp, "--azure-conn-id": azure}
+    named = {"--metastore-conn-id": metastore, "--aws-conn-id": aws}
     flags = tuple(word for flag, connection in named.items() if connection for word in (flag, connection.conn_id))
-    clouds = Clouds(gcp and _read(gcs_of, gcp, subject), azure and _read(azure_of, azure, subject))
-    return Access(found, _read(_aws, aws, subject) if aws else glue or Aws(), glue, flags, clouds)
+    return Access(found, _read(_aws, aws, subject) if aws else glue or Aws(), glue, flags)
 
 
 def _read(reader: Any, connection: Any, subject: str) -> Any:

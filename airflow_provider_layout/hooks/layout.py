@@ -89,14 +89,17 @@ class LayoutHook(BaseHook):
     def access(self, subject: str) -> tuple[Access, set[str]]:
         """What the connections to the metastore and to storage give, and their secrets."""
         from airflow_provider_layout.hooks.access import access_of
+        from airflow_provider_layout.hooks.clouds import with_clouds
 
         found = {}
-        for name in ("metastore_conn_id", "aws_conn_id", "gcp_conn_id", "azure_conn_id"):
+        for name in ("metastore_conn_id", "aws_conn_id"):
             found[name] = (conn_id := getattr(self, name)) and self._find(conn_id)
             if conn_id and not found[name]:
                 raise Refused(subject, _missing(conn_id), f"Create it, or name another in {name}.")
-        metastore, aws, gcp, azure = (connection or None for connection in found.values())
-        return access_of(metastore, aws, gcp, azure, subject), set().union(*map(_secrets, found.values()))
+        metastore, aws = (connection or None for connection in found.values())
+        access = access_of(metastore, aws, subject)
+        access, of_clouds = with_clouds(access, self._find, self.gcp_conn_id, self.azure_conn_id)
+        return access, set().union(*map(_secrets, (metastore, aws, *of_clouds)))
 
     @property
     def submitted(self) -> bool:

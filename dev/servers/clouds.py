@@ -18,9 +18,13 @@ _OBJECT = re.compile(r"(/storage/v1/b/[^/]+/o/[^/]+)(?:/(?:rewrite|copy)To(/b/[^
 
 @dataclass(frozen=True)
 class Gcs:
-    endpoint: str
+    relay: proxy.Relay
     unchecked_endpoint: str
     """The emulator itself, which ignores the conditions of a copy and of a delete."""
+
+    @property
+    def endpoint(self):
+        return self.relay.endpoint
 
     @property
     def hadoop_settings(self):
@@ -62,7 +66,7 @@ def gcs(directory):
         ]
         with running("gcs", command, Path(directory), environment()) as server:
             server.wait_until(lambda: listens(port))
-            yield Gcs(relay.endpoint, upstream)
+            yield Gcs(relay, upstream)
 
 
 def _failed_condition(port, method, path):

@@ -2,15 +2,18 @@
 
 import json
 import sys
+import time
+from unittest import mock
 
 import pytest
 
 from airflow_provider_layout.model.errors import NeedsSpark
-from airflow_provider_layout.model.table import in_one_scheme
+from airflow_provider_layout.model.table import File, in_one_scheme
 from airflow_provider_layout.stores.azure.acls import admits_by_acl
 from airflow_provider_layout.stores.azure.settings import AzureSettings, container_settings
 from airflow_provider_layout.stores.clouds import Clouds, open_cloud_store
 from airflow_provider_layout.stores.gcs.settings import GcsSettings, gcs_settings
+from airflow_provider_layout.stores.objects.client import Head
 from airflow_provider_layout.stores.objects.versioned import VersionedStore
 
 HOST = "acct.dfs.core.windows.net"
@@ -134,6 +137,29 @@ def test_a_service_accounts_key_is_loaded_and_may_act_as_another():
 
     assert credentials_of(GcsSettings(key=key)).service_account_email == "us@p.invalid"
     assert credentials_of(GcsSettings(key=key, impersonate="a@p, b@p")).service_account_email == "b@p"
+
+
+def test_copies_on_azure_share_a_token_until_it_is_about_to_expire(monkeypatch):
+    pytest.importorskip("azure.storage.blob")
+    from azure.core.credentials import AccessToken
+
+    from airflow_provider_layout.stores.azure.client import AzureClient
+
+    now = int(time.time())
+    tokens = [AccessToken("old", now + 60), AccessToken("new", now + 3600), AccessToken("own", now + 3600)]
+    identity = mock.Mock(**{"get_token.side_effect": tokens})
+    monkeypatch.setattr("airflow_provider_layout.stores.azure.credentials._identity", lambda _: identity)
+    monkeypatch.setattr("requests.Session.request", sent := mock.Mock(side_effect=InterruptedError))
+    client = AzureClient(AzureSettings(account="acct", endpoint="https://127.0.0.1:9/acct").access(ABFS))
+    head = Head(File("a", 1, 0, '"1"'), {}, response=mock.Mock(tags=None, blob_type="BlockBlob"))
+
+    for _ in range(3):
+        with pytest.raises(InterruptedError):
+            client.copy(client, head, "b", head, {})
+
+    headers = [call.kwargs["headers"] for call in sent.call_args_list]
+    names = ("Authorization", "x-ms-copy-source-authorization")
+    assert [[found[name] for name in names] for found in headers] == [["Bearer own", "Bearer new"]] * 3
 
 
 @pytest.mark.parametrize(("root", "extra", "package"), [("gs://lake", "google", "gcs"), (ABFS, "azure", "azure")])

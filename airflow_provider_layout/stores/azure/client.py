@@ -21,11 +21,12 @@ from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.rewriting import ArrowAccess
 from airflow_provider_layout.model.table import ARCHIVES, ENCODED, Entry, File
 from airflow_provider_layout.stores.azure.acls import admits_by_acl
-from airflow_provider_layout.stores.azure.credentials import SCOPE, credential_of, without_signatures
+from airflow_provider_layout.stores.azure.credentials import credential_of
 from airflow_provider_layout.stores.azure.settings import AzureSettings
 from airflow_provider_layout.stores.objects.bucket import LINEAGE
-from airflow_provider_layout.stores.objects.client import THREADS, Head, Page
+from airflow_provider_layout.stores.objects.client import Head, Page
 from airflow_provider_layout.stores.objects.errors import BY_STATUS, Archived, ConditionFailed
+from airflow_provider_layout.stores.objects.sessions import pooled, without_signatures
 from airflow_provider_layout.stores.objects.versioned import REQUEST, VersionedClient
 
 _QUIET = logging.Logger(__name__, logging.WARNING)  # The library would log each request, at the level of a task's log.
@@ -37,6 +38,7 @@ _NAMES = {name: name.replace("-", "_") for name in (LINEAGE, REQUEST)}
 _BY_CODE: dict[str, type[OSError]] = {
     "BlobAlreadyExists": ConditionFailed,
     "DirectoryIsNotEmpty": ConditionFailed,
+    "OperationNotSupportedOnDirectory": ConditionFailed,  # Some accounts delete none here, and so an empty one stays.
     "BlobArchived": Archived,
     "ContainerNotFound": OSError,  # A wrong address, which must never pass for a missing partition.
     "LeaseIdMissing": PermissionError,
@@ -48,11 +50,8 @@ class AzureClient(VersionedClient):
         self.root, self._access, self._settings = access.root, access, AzureSettings.of(access)
         self._name = self.root.partition("://")[2].partition("@")[0]
         self._credential = credential_of(self._settings)
-        session = requests.Session()
-        for scheme in ("http://", "https://"):
-            session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=4 * THREADS))
         retries = {"retry_total": 4, "initial_backoff": 1, "increment_base": 2, "random_jitter_range": 1}
-        self._options: dict[str, Any] = {"session": session, "logger": _QUIET, **retries}
+        self._options: dict[str, Any] = {"session": pooled(requests.Session()), "logger": _QUIET, **retries}
         with self._errors(""):
             service = BlobServiceClient(self._settings.endpoint, self._credential, **self._options)
         self._container = service.get_container_client(self._name)
@@ -135,8 +134,10 @@ class AzureClient(VersionedClient):
     def obstacle(self) -> str | None:
         if self._settings.is_flat:
             return None
-        from azure.storage.filedatalake import DataLakeDirectoryClient
-
+        try:
+            from azure.storage.filedatalake import DataLakeDirectoryClient
+        except ImportError:
+            return f"the ACL of {self.root} cannot be read without all the Python packages of the extra `azure`"
         endpoint = self._settings.endpoint.replace(".blob.", ".dfs.", 1)
         with self._errors(""):
             try:
@@ -198,7 +199,7 @@ class AzureClient(VersionedClient):
             return f"{url}?{signature}", None
         if settings.sas:
             return f"{url}?{self._credential.signature}", None
-        return url, f"Bearer {self._credential.get_token(SCOPE).token}"
+        return url, self._credential.for_source()
 
     @contextlib.contextmanager
     def _errors(self, key: str) -> Iterator[None]:

@@ -1,10 +1,10 @@
-"""Azure's credentials for some settings, and keeping signatures out of logs."""
+"""Azure's credentials for some settings."""
 
 from __future__ import annotations
 
 import base64
-import logging
-import re
+import threading
+import time
 from typing import Any
 
 from azure.core.credentials import AzureNamedKeyCredential, AzureSasCredential
@@ -13,8 +13,26 @@ from azure.core.exceptions import AzureError
 from airflow_provider_layout.model.errors import NeedsSpark
 from airflow_provider_layout.stores.azure.settings import AzureSettings
 
-SCOPE = "https://storage.azure.com/.default"
-_SIGNATURE = re.compile(r"""(?<=\bsig=)[^&\s'"]+""")
+_SCOPE = "https://storage.azure.com/.default"
+_RENEW_SECONDS = 300
+
+
+class KeptToken:
+    """Each copy names a token for its source, and some credentials, such as the CLI's, start a process for each."""
+
+    def __init__(self, identity: Any) -> None:
+        self._identity, self._lock = identity, threading.Lock()
+        self._token = identity.get_token(_SCOPE)
+
+    def get_token(self, *scopes: str, **options: Any) -> Any:
+        """For the library, which keeps its own."""
+        return self._identity.get_token(*scopes, **options)
+
+    def for_source(self) -> str:
+        with self._lock:
+            if self._token.expires_on - time.time() < _RENEW_SECONDS:
+                self._token = self._identity.get_token(_SCOPE)
+            return f"Bearer {self._token.token}"
 
 
 def credential_of(settings: AzureSettings) -> Any:
@@ -25,18 +43,11 @@ def credential_of(settings: AzureSettings) -> Any:
             raise NeedsSpark(f"the key of the account {settings.account} is not in Base64") from None
         return AzureNamedKeyCredential(settings.account, settings.key)
     if settings.sas:
-        logging.getLogger("urllib3.connectionpool").addFilter(_hide_signatures)  # It logs each URL.
         return AzureSasCredential(settings.sas.lstrip("?"))
     try:
-        credential = _identity(settings)
-        credential.get_token(SCOPE)
+        return KeptToken(_identity(settings))
     except (AzureError, ValueError, OSError) as error:
         raise NeedsSpark(f"this process gets no token for Azure's storage: {type(error).__name__}") from None
-    return credential
-
-
-def without_signatures(text: str) -> str:
-    return _SIGNATURE.sub("***", text)
 
 
 def _identity(settings: AzureSettings) -> Any:
@@ -53,8 +64,3 @@ def _identity(settings: AzureSettings) -> Any:
         return identity.ManagedIdentityCredential(client_id=client or None)
     named = {"managed_identity_client_id": client, "workload_identity_tenant_id": tenant}
     return identity.DefaultAzureCredential(**{name: value for name, value in named.items() if value})
-
-
-def _hide_signatures(record: logging.LogRecord) -> bool:
-    record.msg, record.args = without_signatures(record.getMessage()), ()
-    return True

@@ -13,7 +13,6 @@ from google.auth.transport.requests import AuthorizedSession
 from google.cloud import storage
 from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 from google.cloud.storage.retry import DEFAULT_RETRY
-from requests.adapters import HTTPAdapter
 from urllib3.exceptions import HTTPError
 
 from airflow_provider_layout.model.errors import describe
@@ -21,8 +20,9 @@ from airflow_provider_layout.model.rewriting import ArrowAccess
 from airflow_provider_layout.model.table import ENCODED, Entry, File
 from airflow_provider_layout.stores.gcs.credentials import credentials_of
 from airflow_provider_layout.stores.gcs.settings import GcsSettings
-from airflow_provider_layout.stores.objects.client import THREADS, Head, Page
+from airflow_provider_layout.stores.objects.client import Head, Page
 from airflow_provider_layout.stores.objects.errors import BY_STATUS
+from airflow_provider_layout.stores.objects.sessions import pooled, without_signatures
 from airflow_provider_layout.stores.objects.versioned import VersionedClient
 
 _LISTED = "items(name,size,generation,timeCreated,storageClass,contentEncoding),prefixes,nextPageToken"
@@ -35,9 +35,7 @@ class GcsClient(VersionedClient):
     def __init__(self, access: ArrowAccess) -> None:
         self.root, self._access, self._settings = access.root, access, GcsSettings.of(access)
         credentials = credentials_of(self._settings)
-        session = AuthorizedSession(credentials)
-        for scheme in ("http://", "https://"):
-            session.mount(scheme, HTTPAdapter(pool_maxsize=4 * THREADS))
+        session = pooled(AuthorizedSession(credentials))
         options = {"api_endpoint": self._settings.endpoint or None}
         with self._errors(""):
             client = storage.Client(project=None, credentials=credentials, _http=session, client_options=options)
@@ -111,9 +109,15 @@ class GcsClient(VersionedClient):
         try:
             yield
         except GoogleAPICallError as error:
-            raise BY_STATUS.get(error.code or 0, OSError)(f"{self.root}/{key}: {_message(error)}") from None
+            raise _kind(error)(f"{self.root}/{key}: {_message(error)}") from None
         except (GoogleAPIError, GoogleAuthError, DataCorruption, InvalidResponse, HTTPError, ValueError) as error:
-            raise OSError(f"{self.root}/{key}: {describe(error)}") from None
+            raise OSError(f"{self.root}/{key}: {without_signatures(describe(error))}") from None
+
+
+def _kind(error: Any) -> type[OSError]:
+    """An organisation's policy, such as one that asks for a KMS key, refuses with the status of a failed condition."""
+    is_policy = "orgPolicyConstraintFailed" in getattr(error.response, "text", "")
+    return PermissionError if is_policy else BY_STATUS.get(error.code or 0, OSError)
 
 
 def _message(error: Any) -> str:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar, TypeVar
 
-from airflow_provider_layout.model.errors import NeedsSpark
+from airflow_provider_layout.model.errors import NeedsSpark, Refused
 from airflow_provider_layout.model.rewriting import ArrowAccess
 
 S = TypeVar("S", bound="CloudSettings")
@@ -22,8 +22,12 @@ class CloudSettings:
     kind: ClassVar[str]
     endpoint: str = ""
     page_size: str = ""
+    fault: str = ""
+    """Why the connection that was to give these cannot be used. No other identity may stand in for it."""
 
     def access(self, root: str) -> ArrowAccess:
+        if self.fault:
+            raise Refused(root, self.fault, "Create or correct the connection, or name another.")
         return ArrowAccess(root, self.kind, tuple(dataclasses.asdict(self).items()))
 
     @classmethod

@@ -41,6 +41,9 @@ def spark(tmp_path_factory, s3, s3_relay):
         # SeaweedFS lists a deleted directory for a while, and the first algorithm trips over the last job's.
         "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version": "2",
         "spark.hadoop.fs.s3a.paging.maximum": "5",
+        # Hive's client keeps these first settings. Without them, the connector would ask a metadata server who it is.
+        "spark.hadoop.fs.gs.auth.type": "UNAUTHENTICATED",
+        "spark.hadoop.fs.gs.storage.root.url": s3_relay.endpoint + "/",
         "spark.hadoop.dfs.replication": "1",
         # Closing a file on HDFS often has to ask twice, and by default sleeps 0.4 s in between.
         "spark.hadoop.dfs.client.block.write.locateFollowingBlock.initial.delay.ms": "10",

@@ -1,16 +1,18 @@
 """The contract, and the conditions that the commit relies on."""
 
 import io
+import json
 import logging
+import sys
 import traceback
 from datetime import UTC, datetime, timedelta
 from unittest import mock
 
 import pytest
 
-from airflow_provider_layout.engines.direct import DirectEngine
+from airflow_provider_layout.engines.direct import Access, DirectEngine
 from airflow_provider_layout.formats.arrow import filesystems
-from airflow_provider_layout.hooks.access import access_of
+from airflow_provider_layout.hooks.clouds import with_clouds
 from airflow_provider_layout.planning.compaction import oddity
 from airflow_provider_layout.stores.objects.errors import Archived
 from tests.cluster.stores.support import direct_store
@@ -136,6 +138,34 @@ def test_a_server_that_ignores_the_conditions_of_a_copy_or_a_delete_is_found_out
 
 
 @on_gcs
+def test_a_refusal_by_an_organisations_policy_is_not_taken_for_another_writer(cloud, store, root, monkeypatch):
+    fill(store, root, {"old/a": b"rows"})
+    refusal = {"error": {"message": "A key is required.", "errors": [{"reason": "orgPolicyConstraintFailed"}]}}
+    answer = 412, json.dumps(refusal).encode()
+    monkeypatch.setattr(cloud.relay, "fault", lambda method, *_: answer if method == "POST" else None)
+
+    with pytest.raises(PermissionError, match="A key is required"):
+        store.create(f"{root}/b", b"rows")
+    with pytest.raises(PermissionError, match="A key is required"):
+        store.copy_ahead(listed(store, f"{root}/old"), f"{root}/old", f"{root}/new")
+
+
+@on_gcs
+def test_the_id_of_an_upload_reaches_no_log_or_error(cloud, client, root, monkeypatch, caplog):
+    from airflow_provider_layout.stores.gcs.client import DEFAULT_RETRY
+
+    monkeypatch.setattr("airflow_provider_layout.stores.gcs.client.DEFAULT_RETRY", DEFAULT_RETRY.with_timeout(0))
+    monkeypatch.setattr(cloud.relay, "fault", lambda method, *_: (503, b"") if method == "PUT" else None)
+    caplog.set_level(logging.DEBUG, "urllib3")
+
+    with pytest.raises(OSError, match="/a: ") as failure:
+        overwrite(client, f"{root}/a", bytes(9 * 2**20))
+
+    said = caplog.text + "".join(traceback.format_exception(failure.value))
+    assert said.count("upload_id=") == said.count("upload_id=***") > 0
+
+
+@on_gcs
 def test_a_copy_on_gcs_keeps_its_headers_and_an_encoded_object_is_left_alone(cloud, store, root):
     blob = cloud.bucket("lake").blob(key_of(f"{root}/a"))
     blob.metadata, blob.content_encoding = {"team": "a"}, "gzip"
@@ -181,7 +211,21 @@ def test_blobs_that_stand_for_directories_are_listed_and_removed_as_such(cloud, 
 
 
 @on_azure
-def test_an_account_is_asked_for_its_acls_unless_it_is_said_to_be_flat(root, settings):
+@pytest.mark.parametrize("code", ["DirectoryIsNotEmpty", "OperationNotSupportedOnDirectory"])
+def test_a_directory_that_the_account_does_not_delete_fails_nothing(cloud, store, root, code):
+    from azure.core.exceptions import HttpResponseError
+
+    cloud.bucket("lake").upload_blob(key_of(f"{root}/d"), b"", metadata={"hdi_isfolder": "true"})
+    (refusal := HttpResponseError()).error_code = code
+
+    with mock.patch("azure.storage.blob.BlobClient.delete_blob", side_effect=refusal) as delete:
+        store.delete_tree(f"{root}/d")
+
+    assert (delete.call_count, store.stat(f"{root}/d").is_directory) == (1, True)
+
+
+@on_azure
+def test_an_account_is_asked_for_its_acls_unless_it_is_said_to_be_flat(root, settings, monkeypatch):
     from azure.core.exceptions import HttpResponseError
 
     def obstacle():
@@ -195,6 +239,8 @@ def test_an_account_is_asked_for_its_acls_unless_it_is_said_to_be_flat(root, set
     with mock.patch("azure.storage.filedatalake.DataLakeDirectoryClient.get_access_control", side_effect=answers):
         assert (obstacle(), obstacle()) == (None, None)
         assert "would lose its owner and its ACL" in obstacle()
+    monkeypatch.setitem(sys.modules, "azure.storage.filedatalake", None)
+    assert "extra `azure`" in obstacle()
 
 
 @on_azure
@@ -231,7 +277,8 @@ def test_an_airflow_connection_is_enough_to_reach_an_account(cloud, store, root)
     text = f"AccountName={cloud.account};AccountKey={cloud.key};BlobEndpoint={cloud.endpoint};"
     connection = mock.Mock(conn_type="wasb", extra_dejson={"connection_string": text})
 
-    DirectEngine(access_of(None, None, None, connection, root)).store(root).create(f"{root}/a", b"rows")
+    access, _ = with_clouds(Access(), lambda _: connection, None, "lake")
+    DirectEngine(access).store(root).create(f"{root}/a", b"rows")
 
     assert contents(store, root) == {"a": b"rows"}
 

@@ -11,7 +11,15 @@ from airflow_provider_layout.model.errors import Refused
 from airflow_provider_layout.stores.objects.versioned import VersionedBucket
 from dev.servers.clouds import Gcs
 from dev.servers.settings import write_site
+from tests.cluster.stores.clouds import namespace
 from tests.support import Steps, kill, lapsed_leases
+
+
+@pytest.fixture(autouse=True)
+def _hierarchical(cloud, monkeypatch):
+    """As most accounts on Azure are. The contract and Spark's tests have a flat one."""
+    if not isinstance(cloud, Gcs):
+        namespace.imitate(monkeypatch, cloud.bucket("lake"))
 
 
 class Table:
@@ -30,7 +38,8 @@ class Table:
         if self._is_gcs:
             found = {blob.name: blob.download_as_bytes() for blob in self._bucket.list_blobs(prefix=self._prefix)}
         else:
-            names = self._bucket.list_blob_names(name_starts_with=self._prefix)
+            blobs = self._bucket.list_blobs(self._prefix, include="metadata")
+            names = [blob.name for blob in blobs if "hdi_isfolder" not in (blob.metadata or {})]
             found = {name: self._bucket.download_blob(name).readall() for name in names}
         return {name.removeprefix(self._prefix): content for name, content in found.items()}
 
