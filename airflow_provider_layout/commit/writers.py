@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
 from airflow_provider_layout.model.table import Entry, Partition, is_within, parent
-from airflow_provider_layout.planning.settling import Unsettled, unsettled
+from airflow_provider_layout.planning.settling import Unsettled, maybe_open, unsettled
 from airflow_provider_layout.stores import Store
 
 _STAGING = (
@@ -45,6 +45,9 @@ class Writers:
 
     def unsettled(self, entries: Iterable[Entry]) -> Unsettled | None:
         return unsettled(entries, self._settle_time, time.time())
+
+    def maybe_open(self, entries: Iterable[Entry]) -> Unsettled | None:
+        return maybe_open(entries, self._settle_time, time.time())
 
     def writing_to(self, directory: str, entries: Iterable[Entry]) -> str | None:
         """The live staging directory that may be meant for `directory`, whose listing is `entries`."""

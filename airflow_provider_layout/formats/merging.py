@@ -45,6 +45,9 @@ _NEEDS_PARSING = "its rows would have to be parsed to be sorted or bucketed"
 _ERRORS = (OSError, pa.ArrowException)
 # pyarrow raises the same class for a store's errors.
 _BAD_COMPRESSION = re.compile("inflate failed|decompress failed|compressed (stream|data)")
+_UNFINISHED = re.compile(r"\.(tmp|temp|open|pending|part|partial|filepart|in-?progress(\..*)?)$", re.I)
+_NO_DATA = re.compile(r"readme.*|(schema|metadata)\.\w+|manifest(\.\w+)?|.*(manifest|-manifest\.csv)", re.I)
+_NO_DATA_ENDINGS = (".md", ".md5", ".sha1", ".sha256", ".sha512", ".crc", ".checksum", ".metadata", ".done", ".ctl")
 
 
 class Unmergeable(Exception):
@@ -67,6 +70,10 @@ class Contents(ABC):
     @abstractmethod
     def blocks(self) -> Iterator[Block]:
         """They can be read once."""
+
+    def may_end_after(self, block: Block) -> bool:
+        """Whether a file can be split there. It must be asked of each block in turn."""
+        return True
 
 
 @dataclass
@@ -102,8 +109,9 @@ class MergingFormat(ArrowFormat):
 
         def footer(location: str) -> Footer | str:
             try:
+                _require_data(name := base_name(location))
                 with _opened(location, BLOCK_BYTES) as source:
-                    return self._footer(source, base_name(location), sizes[location])
+                    return self._footer(source, name, sizes[location])
             except (Unmergeable, *_ERRORS) as error:
                 return _fault_of_file(error) or f"it cannot be read: {describe(error)}"
 
@@ -163,12 +171,15 @@ class MergingFormat(ArrowFormat):
             rows.append(0)
             try:
                 with source:
-                    contents, position = self._open(source, item.footer, block_bytes), 0
+                    contents, part = self._open(source, item.footer, block_bytes), 0
                     new.begin(contents)
                     for block in contents.blocks():
-                        new.write(block, part=int(position // part_bytes) if group.is_split else 0)
+                        new.write(block, part)
                         rows[-1] += block[1]
-                        position = min(position_in(source, item.file.size), item.file.size - 1)
+                        if group.is_split and contents.may_end_after(block):
+                            part = int(min(position_in(source, item.file.size), item.file.size - 1) // part_bytes)
+                        else:
+                            part = 0  # The new file goes on.
                     is_whole = position_in(source, item.file.size) == item.file.size
                 if not is_whole or contents.kind != item.footer.kind:
                     raise Unmergeable("it has changed since it was first read")
@@ -219,6 +230,13 @@ class _NewFiles:
         self._write = self._open_file.enter_context(self._create(location := self._scratch.new_location()))
         self.digests[location] = self._digest = _Digest()
         self._write(self._first.opening)
+
+
+def _require_data(name: str) -> None:
+    if _UNFINISHED.search(name):
+        raise Unmergeable("its name says that it is still being written")
+    if _NO_DATA.fullmatch(name) or name.lower().endswith(_NO_DATA_ENDINGS):
+        raise Unmergeable("its name says that it is no data file")
 
 
 def _opened(location: str, read_bytes: int = _READ_BYTES) -> Any:

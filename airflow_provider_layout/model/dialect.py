@@ -36,7 +36,9 @@ class Dialect:
     quoting: Quoting | None = None
     is_json: bool = False
     is_assumed: bool = False
-    """Whether only the files' extension speaks for it."""
+    """Whether only the files' extension says that they are JSON lines, and not documents."""
+    named_as: str | None = None
+    """The format, if it was told from most files' extension, and so does not hold for those with another."""
 
 
 def read_options(value: Any) -> dict[str, str]:

@@ -238,7 +238,8 @@ class FileGroup:
 
     def with_rows(self, rows: Sequence[int]) -> FileGroup:
         counted = zip(self.inputs, rows, strict=True)
-        return replace(self, inputs=tuple(replace(item, footer=replace(item.footer, rows=n)) for item, n in counted))
+        inputs = (i if i.footer.rows == n else replace(i, footer=replace(i.footer, rows=n)) for i, n in counted)
+        return replace(self, inputs=tuple(inputs))
 
     def needing_spark(self, reason: str) -> FileGroup:
         inputs = (replace(item, footer=replace(item.footer, needs_spark=reason)) for item in self.inputs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Mapping
 
@@ -12,7 +13,7 @@ _HEADER, _FOOTER = "skip.header.line.count", "skip.footer.line.count"
 _ENCODING, _DELIMITER, _INPUT_FORMAT = "serialization.encoding", "textinputformat.record.delimiter", "inputformat"
 _HIVE_DEFAULTS = {_HEADER: "0", _FOOTER: "0", _ENCODING: "UTF-8", _DELIMITER: "", _INPUT_FORMAT: ""}
 _TEXT_INPUT_FORMAT = "org.apache.hadoop.mapred.TextInputFormat"
-_CHOOSING_FILES = ("pathGlobFilter", "modifiedAfter", "modifiedBefore")
+_BY_FILE = ("pathGlobFilter", "modifiedAfter", "modifiedBefore", "skipRows")  # The last is Databricks'.
 
 # Without their punctuation. In the first, an ASCII byte is always that character; in the second, CR and LF are.
 _LIKE_ASCII = re.compile(r"utf8|(us)?ascii|iso8859\d+|latin\d|(windows|cp)125\d|koi8[ru]|euc(jp|kr)|gb2312")
@@ -34,9 +35,11 @@ def dialect_of(table: Table, partition: Partition, file_format: str) -> Dialect 
     if file_format not in TEXT_FORMATS:
         return None
     try:
-        return _of_hive(table, partition, file_format) if table.hive_serde else _of_spark(table, file_format)
+        dialect = _of_hive(table, partition, file_format) if table.hive_serde else _of_spark(table, file_format)
     except _Unsupported as reason:
         return str(reason)
+    is_stated = table.in_metastore or "format" in table.options
+    return dialect if is_stated else dataclasses.replace(dialect, named_as=file_format)
 
 
 def _of_hive(table: Table, partition: Partition, file_format: str) -> Dialect:
@@ -59,7 +62,7 @@ def _of_hive(table: Table, partition: Partition, file_format: str) -> Dialect:
 
 def _of_spark(table: Table, file_format: str) -> Dialect:
     options = {key.lower(): value for key, value in table.options.items()}
-    if name := next((name for name in (*_CHOOSING_FILES, _DELIMITER) if name.lower() in options), None):
+    if name := next((name for name in (*_BY_FILE, _DELIMITER) if name.lower() in options), None):
         raise _Unsupported(f"it is read with the option {name}")
     if file_format != "csv" and not table.in_metastore and _flag(options, "header"):
         raise _Unsupported("only CSV has a header; give read_options with format=csv")

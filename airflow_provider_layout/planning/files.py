@@ -115,7 +115,10 @@ def fence_names(change_id: str, file_format: str, names: Iterable[str]) -> tuple
 def text_fence_names(change_id: str, names: Sequence[str]) -> tuple[str, ...]:
     """A reader of text takes any bytes for rows. But it fails on a file that is named as gzip and is none."""
     inner = {inner_extension(name) for name in names}
-    return _fences(change_id, names, {f"{inner.pop() if len(inner) == 1 else ''}.gz"})
+    shared = inner.pop() if len(inner) == 1 else ""
+    # For globs such as `*.zst`. Hadoop takes a false `.bz2` for empty, and a false `.snappy` for a huge block.
+    codecs = {".gz"} | ({".deflate", ".zst"} & set(map(codec_extension, names)))
+    return _fences(change_id, names, (shared + codec for codec in codecs))
 
 
 def _fences(change_id: str, names: Sequence[str], endings: Iterable[str]) -> tuple[str, ...]:

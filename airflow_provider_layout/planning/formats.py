@@ -80,9 +80,13 @@ def format_by_extension(names: Sequence[str]) -> str | None:
     return next((suffix for suffix, _ in found.most_common() if suffix in REWRITABLE), None)
 
 
+def named_format(name: str) -> str | None:
+    """Of the formats that are copied."""
+    return _BY_EXTENSION.get(inner_extension(name).lower())
+
+
 def copied_format_by_extension(names: Sequence[str]) -> str | None:
-    suffixes = (inner_extension(name).lower() for name in names)
-    counts = Counter(_BY_EXTENSION[suffix] for suffix in suffixes if suffix in _BY_EXTENSION)
+    counts = Counter(filter(None, map(named_format, names)))
     return next((file_format for file_format, _ in counts.most_common()), None)
 
 

@@ -1,7 +1,8 @@
 """Recognises, by their names, the files of writers that commit in place or find their files again by name.
 
 Such a writer shows no staging directory. Its files lie among the table's own before they are committed, and it may yet
-delete them, or look for them, by name. Only their age shows that it is done with them.
+delete them, or look for them, by name. Only their age shows that it is done with them. The same goes for a program that
+appends to a text file.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from functools import lru_cache
 
 from airflow_provider_layout.model.reports import format_time, plural
 from airflow_provider_layout.model.table import Entry, Partition, base_name
+from airflow_provider_layout.planning.files import is_rewritten
 
 _QUERY_ID = re.compile(r"(?<![0-9])[0-9]{8}_[0-9]{6}_[0-9]{5}_[a-z0-9]{5}(?![a-z0-9])")
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -23,6 +25,11 @@ _SINKS = {
     # Topic, partition and first offset, and on HDFS the last.
     "Kafka Connect": re.compile(r".(\+[0-9]+){2,3}(\.|$)"),
 }
+# Spark's names, MapReduce's and Hive's. Their committers show a file only once it is closed.
+_COMMITTED = re.compile(
+    rf"part-([mr]-)?[0-9]{{5,}}-(tid-[0-9]+-)?{_UUID}.*"
+    r"|(part-([mr]-)?[0-9]{5}|0[0-9]{5}_[0-9]{1,4}(_copy_[0-9]+)*)(\.(gz|bz2|deflate|snappy|zst|avro))?"
+)
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,20 @@ def unsettled(entries: Iterable[Entry], settle_time: timedelta, now: float) -> U
     earlier = (entry for entry in found if queries and _query_of(entry.name) in queries)
     names = frozenset(entry.name for entry in (*young, *earlier))
     return Unsettled(str(_writer_of(newest.name)), names, newest.modified + seconds, bool(queries))
+
+
+def maybe_open(entries: Iterable[Entry], settle_time: timedelta, now: float) -> Unsettled | None:
+    """Among text or Avro files, which look whole after every record. What is appended after a swap would be lost."""
+    seconds = settle_time.total_seconds()
+    young = [
+        entry
+        for entry in (entries if seconds else ())
+        if entry.modified + seconds > now and not (_COMMITTED.fullmatch(entry.name) or is_rewritten(entry.name))
+    ]
+    if not young:
+        return None
+    until = max(entry.modified for entry in young) + seconds
+    return Unsettled("a writer that may still append", frozenset(e.name for e in young), until, has_query=False)
 
 
 def _query_of(name: str) -> str | None:

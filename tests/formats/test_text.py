@@ -9,6 +9,7 @@ import pytest
 from airflow_provider_layout import Layout
 from airflow_provider_layout.formats import merging
 from airflow_provider_layout.formats.text import codecs
+from airflow_provider_layout.formats.text.contents import Text
 from airflow_provider_layout.model.compaction import CompactRequest
 from airflow_provider_layout.model.dialect import Dialect
 from airflow_provider_layout.model.errors import InvalidArgument, LayoutError, Refused
@@ -16,6 +17,7 @@ from airflow_provider_layout.model.rewriting import Footer, Listing
 from airflow_provider_layout.model.table import Entry, File, Partition, Table
 from airflow_provider_layout.planning.compaction import candidates, group_files
 from airflow_provider_layout.planning.dialects import dialect_of, text_settings
+from airflow_provider_layout.planning.files import codec_extension
 from airflow_provider_layout.planning.formats import format_of
 from airflow_provider_layout.runners.local.pool import Pool
 from tests.formats.text_files import COMPRESS, avro, contents, write
@@ -81,6 +83,9 @@ def test_records_are_joined_under_one_header(layout, root, options, files, merge
         (HEADER, "x.csv.lzo", b"h\n9\n", "ends in .lzo"),
         (HEADER, "x.csv.tmp", b"h\n9\n", "still being written"),
         (HEADER, "README.csv", b"h\n9\n", "no data file"),
+        (HEADER, "a.csv.md5", b"h\n9\n", "no data file"),
+        (HEADER, "x.json", b"h\n9\n", "not named as csv"),
+        ({"format": "json"}, "manifest.json", b'{"entries": []}\n', "no data file"),
         (QUOTED, "x.csv", b'h\n"9\n', "not closed"),
         (QUOTED, "x.csv", b"h\r9\r", "lone CR"),
         (QUOTED, "x.csv", b"h\n9\n ", "last line is blank"),
@@ -103,6 +108,7 @@ def test_a_file_that_cannot_be_joined_is_named_and_the_others_merge(layout, root
         (".csv", b"h\n1\n", None, "header=true"),
         (".txt", b"h\n1\n", None, "format=text"),
         (".json", b'{"a": 1}\n', None, "multiLine=false"),
+        (".json", b'\n{"a": 1}\n \n', None, "multiLine=false"),
         (".json", b'{"a": 1}\n', {"multiLine": True}, "multi-line JSON"),
         (".json", b'{\n"a": 1}\n', None, "multi-line JSON"),
     ],
@@ -124,6 +130,38 @@ def test_json_lines_need_no_options_and_are_inspected_compacted_and_restored(lay
     assert layout.inspect(str(root)).tables[0].advice == ()
     layout.restore(str(root), report.change_id)
     assert snapshot(root) == before
+
+
+def test_files_of_another_format_do_not_lose_their_first_line_as_a_header(layout, root):
+    others = {f"{n}.json": b'{\n"rows": %d}\n' % n for n in (1, 2)}
+    write(root, others | {f"{n}.csv": b"h\n%d\n" % n for n in (1, 2, 3)})
+    layout.compact(str(root), read_options=HEADER)
+    assert contents(root) == [b"h\n1\n2\n3\n", *others.values()]
+
+
+@pytest.mark.parametrize(("ending", "content"), [(".jsonl", b"{}\n"), ("", avro([1]))], ids=["json", "avro"])
+def test_a_file_that_may_still_be_appended_to_waits_and_sparks_do_not(layout, root, ending, content):
+    write(root, [content] * 2, ending)
+    for number in (0, 1):
+        (root / f"part-0000{number}-5d3c1a9e-7b42-4f06-9c1d-0e8a2b6f4c37-c000{ending}").write_bytes(content)
+    (live := root / f"app{ending}").write_bytes(content)
+
+    report = layout.compact(str(root))
+
+    assert (report.files_after, live.read_bytes()) == (2, content)
+    assert "1 file of a writer that may still append must settle" in report.skipped[0].reason
+    assert "settle" in str(layout.maintain(str(root), min_input_files=2))
+    assert live.exists()
+    assert layout.compact(str(root), settle_time="0s", min_input_files=2).files_after == 1
+
+
+def test_bytes_that_are_lost_in_finding_records_are_missed(layout, root, monkeypatch):
+    cut = Text._cut
+    monkeypatch.setattr(Pool, "size", 1)
+    monkeypatch.setattr(Text, "_cut", lambda *given: ((data.replace(b"2\n", b""), n) for data, n in cut(*given)))
+    before = snapshot(write(root, [b"h\n1\n2\n"] * 2, ".csv"))
+    report = layout.compact(str(root), read_options=HEADER)
+    assert (["do not add up" in note.reason for note in report.left_alone], snapshot(root)) == ([True] * 2, before)
 
 
 def test_what_needs_parsing_or_is_misspelled_is_refused(layout, root):
@@ -167,26 +205,30 @@ def test_a_file_that_was_written_wrongly_is_not_published(layout, root, monkeypa
     assert snapshot(root) == before
 
 
-@pytest.mark.parametrize(("ending", "fenced"), [(".jsonl", ".jsonl.gz"), ("", ".gz")])
+@pytest.mark.parametrize(
+    ("ending", "fenced"), [(".jsonl", [".jsonl.gz"]), ("", [".gz"]), (".json.zst", [".json.gz", ".json.zst"])]
+)
 def test_a_killed_change_leaves_a_gzip_fence_and_is_recovered(layout, root, ending, fenced):
-    write(root, [b"{}\n{}\n"] * 2, ending)
+    write(root, [COMPRESS[codec_extension(ending)](b"{}\n{}\n")] * 2, ending)
     report = layout.compact(str(root), read_options={"format": "json"})
+    merged = contents(root)
     with at("create decision", kill):
         layout.restore(str(root), report.change_id)
-    assert [path.name[path.name.index(".") :] for path in fences(root)] == [fenced]
+    assert sorted(path.name[path.name.index(".") :] for path in fences(root)) == fenced
     with lapsed_leases():
         layout.recover(str(root))
-    assert contents(root) == [b"{}\n" * 4]
+    assert (contents(root), len(merged)) == (merged, 1)
 
 
 def test_avro_merges_only_sound_files_of_one_schema_codec_and_keys(layout, root):
     flipped = bytearray(avro(range(99), deflated=True))
     flipped[-17 - 99 : -17] = bytes([255]) * 99
     odd = {
-        "schema.avro": (avro([1], field="other"), "differs in its types"),
+        "other.avro": (avro([1], field="other"), "differs in its types"),
         "keys.avro": (avro([1], writer="x"), "differs in its types"),
         "cut.avro": (avro([1, 2])[:-3], "cut off"),
         "gap.avro": (avro([1], [], [2]), "empty block"),
+        "open.avro.tmp": (avro([1]), "still being written"),
         "text.avro": (b"no avro", "not an Avro file"),
         "flipped.avro": (bytes(flipped), ""),
     }
@@ -232,6 +274,15 @@ def test_a_large_file_is_split_between_records_once(layout, root, ending):
     assert b"".join(unpack(part)[len(BOM + b"a,b\n") :] for part in parts) == rows
     assert {unpack(part)[:7] for part in parts} == {BOM + b"a,b\n"}
     assert layout.compact(str(root), **arguments).change_id is None
+
+
+def test_csv_that_spark_reads_by_lines_is_not_split_inside_quotes(layout, root):
+    rng = random.Random(0)
+    rows = b"".join(b'%d,"%s"\n' % (n, b"line\n" * rng.randrange(9)) for n in range(40_000))
+    layout.compact(str(write(root, [b"a,b\n" + rows], ".csv")), read_options=HEADER, target_file_size="128KB")
+    parts = [path.read_bytes() for path in root.glob("*.csv")]
+    assert (len(parts) > 4, {part.count(b'"') % 2 for part in parts}) == (True, {0})
+    assert sum(len(part) - len(b"a,b\n") for part in parts) == len(rows)
 
 
 def test_a_large_avro_file_is_split_between_blocks(layout, root):

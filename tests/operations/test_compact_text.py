@@ -142,7 +142,7 @@ def test_avro_blocks_of_each_codec_are_read_under_their_new_header(spark, name, 
         writer.close()
     create(spark, name, root, "STORED AS AVRO", "id BIGINT")
 
-    assert Layout().compact(str(root)).files_after == len(codecs)
+    assert Layout().compact(str(root), settle_time="0s").files_after == len(codecs)
     assert Counter(row.id for row in spark.table(name).collect()) == dict.fromkeys((1, 2, 3), len(codecs))
 
 

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from airflow_provider_layout.model.table import Entry, File, Partition
-from airflow_provider_layout.planning.settling import unsettled
+from airflow_provider_layout.planning.settling import maybe_open, unsettled
 
 UUID = "5d3c1a9e-7b42-4f06-9c1d-0e8a2b6f4c37"
 QUERY = "20240131_101500_00042_k7x2p"
@@ -61,6 +61,16 @@ def test_a_writer_that_commits_in_place_is_known_by_its_names(name, writer):
 )
 def test_files_of_spark_pyarrow_duckdb_hive_and_our_own_do_not_wait(name):
     assert waiting(aged(name)) is None
+
+
+def test_a_young_text_file_may_be_open_unless_a_committer_named_it():
+    closed = [f"part-00000-{UUID}-c000.json", "part-00000", "part-r-00007.gz", "000000_0_copy_1", "000003_0.bz2"]
+    closed += ["part-20240131-101500-123456-1-0.c000.csv", "000001_0_copy_1234567890"]
+    others = ["app.log", "FlumeData.1706696100000", "202401_31.csv", "part-0.csv", "part-20240131.json", f"{UUID}.json"]
+    entries = [aged("old.log", 7), *(aged(name, 1) for name in (*closed, *others))]
+    found = maybe_open(entries, timedelta(hours=6), NOW)
+    assert (found.names, found.until) == (set(others), NOW + 5 * HOUR)
+    assert maybe_open([aged("app.log", -1)], timedelta(0), NOW) is None
 
 
 def test_a_long_querys_first_file_waits_for_its_last_and_another_querys_does_not():

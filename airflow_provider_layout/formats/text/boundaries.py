@@ -6,6 +6,8 @@ import re
 from abc import ABC, abstractmethod
 from functools import cache
 
+import numpy as np
+
 from airflow_provider_layout.formats.merging import Unmergeable
 from airflow_provider_layout.model.dialect import Dialect, Quoting
 
@@ -47,10 +49,10 @@ class _Lines(Boundaries):
 
     def whole(self, data: bytes, *, is_last: bool) -> tuple[int, int]:
         if b"\r" not in data:
-            return data.rfind(b"\n") + 1, data.count(b"\n")
+            return data.rfind(b"\n") + 1, _count(data, b"\n")
         # A CR at the end of a chunk may be half of a CRLF.
         end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, None if is_last else -1)) + 1
-        return end, data.count(b"\n") + data.count(b"\r", 0, end) - data.count(b"\r\n")
+        return end, _count(data, b"\n") + _count_lone_returns(data, end)
 
     def next_end(self, data: bytes, start: int) -> int | None:
         return found.end() if (found := _ANY_LINE_END.search(data, start)) else None
@@ -66,7 +68,7 @@ class _Terminated(Boundaries):
         self.newline = newline
 
     def whole(self, data: bytes, *, is_last: bool) -> tuple[int, int]:
-        return data.rfind(self.newline) + 1, data.count(self.newline)
+        return data.rfind(self.newline) + 1, _count(data, self.newline)
 
     def next_end(self, data: bytes, start: int) -> int | None:
         return at + 1 if (at := data.find(self.newline, start)) >= 0 else None
@@ -95,6 +97,16 @@ class _Quoted(Boundaries):
                 "its last line is blank or has a NUL, which Spark's multi-line reader reads otherwise before a line end"
             )
         return super().terminated(data)
+
+
+def _count(data: bytes, byte: bytes) -> int:
+    """Several times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == byte[0]))
+
+
+def _count_lone_returns(data: bytes, end: int) -> int:
+    found = np.frombuffer(data, np.uint8, end)
+    return int(np.count_nonzero((found[:-1] == ord("\r")) & (found[1:] != ord("\n")))) + data.endswith(b"\r", 0, end)
 
 
 @cache

@@ -29,7 +29,7 @@ def read_chunks(source: Any, codec: str, size: int) -> Iterator[bytes]:
         return _snappy_chunks(source, size)
     if codec == "uncompressed":
         end = source.size()
-        return iter(lambda: bytes(source.read(min(size, end - source.tell()))), b"")
+        return (bytes(source.read(min(size, end - at))) for at in range(0, end, size))
     if (source.read(2) == _GZIP_MAGIC) != (codec == "gzip"):
         raise Unmergeable(f"its extension says {codec}, but its bytes do not")
     source.seek(0)

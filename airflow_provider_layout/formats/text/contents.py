@@ -29,6 +29,7 @@ class Text(Contents):
     def __init__(self, chunks: Iterator[bytes], dialect: Dialect) -> None:
         self._dialect = dialect
         head = next(chunks, b"")
+        self._read_bytes, self._is_in_quotes = len(head), False
         _require_text(head)
         mark = BOM_UTF8 if head.startswith(BOM_UTF8) else b""
         if mark and dialect.quoting and not dialect.header_lines:
@@ -46,9 +47,30 @@ class Text(Contents):
         """With a footer, it is known once the blocks have been read."""
         return kind_of(self._boundaries.newline, self._header, self.closing)
 
+    @property
+    def has_second_line(self) -> bool:
+        """One that is not blank, as far as the first block shows."""
+        return bool(_NOT_BLANK.search(self._first[0], self._first_line().stop))
+
+    def require_json_lines(self) -> None:
+        line = self._first[0][self._first_line()].removesuffix(self._boundaries.newline).rstrip(BLANKS)
+        if line and not _is_json(line):
+            raise Unmergeable("its first line is no whole JSON object, so it may be multi-line JSON")
+
     def blocks(self) -> Iterator[Block]:
-        blocks = chain([self._first], self._rest)
-        return self._before_footer(blocks) if self._dialect.footer_lines else blocks
+        blocks, size = chain([self._first], self._rest), len(self.opening)
+        for block in self._before_footer(blocks) if self._dialect.footer_lines else blocks:
+            size += len(block[0])
+            yield block
+        # A new file is verified against these blocks, so that could not show a byte that they lack.
+        if not 0 <= size + len(self.closing) - self._read_bytes <= len(self._boundaries.newline):
+            raise Unmergeable("its records do not add up to its length")
+
+    def may_end_after(self, block: Block) -> bool:
+        """Spark reads such CSV line by line, but most other readers follow a quote into the next line."""
+        if self._dialect.skips_to_header:
+            self._is_in_quotes ^= _opens_quote(block[0])
+        return not self._is_in_quotes
 
     def _cut(self, data: bytes, chunks: Iterator[bytes]) -> Iterator[Block]:
         for chunk in chunks:
@@ -58,6 +80,7 @@ class Text(Contents):
             elif len(data) > _LONGEST_RECORD:
                 raise Unmergeable(_STRAY_QUOTE if self._dialect.quoting else "it has a line of more than 32 MB")
             data = data[end:] + chunk
+            self._read_bytes += len(chunk)
         if data:
             data = self._boundaries.terminated(data)
             end, count = self._boundaries.whole(data, is_last=True)
@@ -92,10 +115,12 @@ class Text(Contents):
             raise Unmergeable("its first record begins with a byte-order mark that is not the file's")
         if self._boundaries.newline == b"\r" and records.startswith(b"\n") and not self._dialect.terminator:
             raise Unmergeable("its line ends are mixed")
-        if self._dialect.is_json and (found := _NOT_BLANK.search(records)):
-            line = records[found.start() : self._boundaries.next_end(records, found.start())]
-            if not _is_json(line.removesuffix(self._boundaries.newline).rstrip(BLANKS)):
-                raise Unmergeable("its first line is no whole JSON object, so it may be multi-line JSON")
+
+    def _first_line(self) -> slice:
+        """In the first block, the first that is not blank."""
+        data = self._first[0]
+        start = found.start() if (found := _NOT_BLANK.search(data)) else len(data)
+        return slice(start, self._boundaries.next_end(data, start) or len(data))
 
     def _before_footer(self, blocks: Iterator[Block]) -> Iterator[Block]:
         wanted, held = self._dialect.footer_lines, list[bytes]()
@@ -116,7 +141,7 @@ def _require_text(head: bytes) -> None:
 
 
 def _opens_quote(line: bytes) -> bool:
-    return line.replace(b'\\"', b"").count(b'"') % 2 == 1
+    return line.replace(b"\\\\", b"").replace(b'\\"', b"").count(b'"') % 2 == 1
 
 
 def _is_json(line: bytes) -> bool:

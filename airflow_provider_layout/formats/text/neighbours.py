@@ -18,6 +18,9 @@ _DOCUMENT = (
 def without_documents(locations: Sequence[str], footers: Sequence[Footer | str]) -> list[Footer | str]:
     """A reader of whole documents would see only the first of a merged file's."""
     found = list(zip(locations, footers, strict=True))
-    assumed = {at: f for at, f in found if isinstance(f, Footer) and f.dialect and f.dialect.is_assumed}
-    with_lines = {parent(at) for at, f in assumed.items() if f.rows > 1 or _NAMED_AS_LINES.fullmatch(base_name(at))}
+    read = {at: f.dialect for at, f in found if isinstance(f, Footer) and f.dialect}
+    assumed = {at for at, dialect in read.items() if dialect.is_assumed}
+    if not assumed:
+        return list(footers)
+    with_lines = {parent(at) for at in read if at not in assumed or _NAMED_AS_LINES.fullmatch(base_name(at))}
     return [_DOCUMENT if at in assumed and parent(at) not in with_lines else footer for at, footer in found]

@@ -217,7 +217,14 @@ def _group_files(
             candidates[listing.partition.location] = listing, small
 
     listings, busy = rewriting.touchable(target, [listing for listing, _ in candidates.values()], writers)
-    wanted = [candidates[listing.partition.location] for listing in listings]
+    wanted = []
+    for listing, small in (candidates[listing.partition.location] for listing in listings):
+        name = listing.partition.name
+        # Not among the other waits, since a directory's format is not known when it is first listed.
+        waiting = writers.maybe_open(small) if (listing.partition.format or table.format) in COPIED else None
+        wanted.append((listing, [entry for entry in small if entry.name not in waiting.names] if waiting else small))
+        if waiting:
+            accounts.append(Account(settling={name: waiting.until}, notes=Notes(skipped=(Note(name, waiting.reason),))))
     footers, unread = _footers(target, wanted, request, known)
     groups, alone = [], []
     for listing, read in zip(listings, footers, strict=True):
