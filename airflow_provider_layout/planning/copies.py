@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ from airflow_provider_layout.model.table import BucketSpec, File, Table
 
 # A restore can go back this many catch-ups, and the next run still knows the rows for its own.
 _VERSIONS_KEPT = 20
+# A SerDe is given all of a table's properties, most of which are statistics that change with every write.
+_FOR_A_SERDE = re.compile(r"(serialization|skip|avro|mapping|timestamp|input)\..+|.+\.delim|.+char|inputformat", re.I)
 
 
 def format_for(source: Table) -> str:
@@ -120,9 +123,15 @@ def placements(shares: Iterable[Share], max_rows: int) -> Iterator[Placement]:
         first_file += count
 
 
-def source_digest(partitions: Iterable[str], files: Iterable[File]) -> str:
-    """Changes when a directory's files do, or the partitions that it is the location of."""
-    return _digest(sorted(partitions), sorted((f.name, f.size, f.mtime_ns, f.etag or "") for f in files))
+def reading_digest(table: Table) -> str:
+    """Changes with the settings that decide which rows a table's files give."""
+    properties = [item for item in table.properties.items() if table.hive_serde and _FOR_A_SERDE.fullmatch(item[0])]
+    return _digest(table.format, sorted(table.options.items()), sorted(properties))
+
+
+def source_digest(reading: str, partitions: Iterable[str], files: Iterable[File]) -> str:
+    """Changes when a directory's files do, or the way they are read, or the partitions that it is the location of."""
+    return _digest(reading, sorted(partitions), sorted((f.name, f.size, f.mtime_ns, f.etag or "") for f in files))
 
 
 def copy_digest(files: Iterable[File]) -> str:

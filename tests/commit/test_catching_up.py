@@ -131,6 +131,20 @@ def test_after_a_kill_at_any_step_readers_are_right_or_fail_and_the_next_run_cat
         assert sorted(scene.lake.catalog.entries) == [SOURCE, NAME], scene.steps[step]
 
 
+def test_an_empty_table_that_stayed_in_the_directory_of_its_draft_is_no_leftover():
+    scene = Scene("directories", (), (1,))
+    lake, table = scene.lake, scene.lake.catalog.table(NAME)
+    live, dead = (f"{table.location}__layout_draft_0000000{number}" for number in (1, 2))
+    for location in (live, dead):
+        lake.write(f"{location}/_kept/part.parquet", NEW)
+    lake.catalog.add(dataclasses.replace(table, location=live), table.properties)
+    scene._put(SPEC, (2,))
+
+    assert scene.operate().way == "catch_up"
+
+    assert (bool(lake.store.stat(f"{live}/_kept")), bool(lake.store.stat(dead))) == (True, False)
+
+
 @pytest.mark.parametrize("writer", [append, overwrite], ids=lambda writer: writer.__name__)
 def test_a_row_that_is_written_to_the_new_table_before_any_step_stays(scene, writer):
     lake = scene.lake

@@ -83,6 +83,7 @@ def test_hours_of_json_become_months_and_later_runs_catch_up(spark, layout, name
 
     assert report.written == ("month=2024-01", "month=2024-04", "month=__HIVE_DEFAULT_PARTITION__")
     assert (report.dropped, hours.copied()) == (("month=2024-02",), hours.wanted())
+    assert "The source has lost rows of 1 partition, such as month=2024-02" in report.warnings[0]
     assert (snapshot(root / "month=2024-03"), hours.leftovers()) == (march, [])
     with without_spark():
         assert hours.run().way == "none"
@@ -151,8 +152,12 @@ def test_it_refuses_a_table_that_it_did_not_make_from_the_same_source_and_argume
     hours.run(partition_by=[], file_format="orc")
     assert read(spark, hours.new) == read(spark, hours.name)
 
+    shutil.rmtree(hours.root / "hour=2024-02-01 00")
+    with pytest.raises(Refused, match=r"hour=2024-02-01 00 of .* is gone"):
+        hours.run(partition_by=[], file_format="orc")
+    assert "no directory for 1 partition" in hours.run(into=f"{hours.name}_next", dry_run=True).warnings[0]
     shutil.rmtree(hours.root)
-    with pytest.raises(Refused, match="has no files"):
+    with pytest.raises(Refused, match="has no rows"):
         hours.run(partition_by=[], file_format="orc")
     spark.sql(f"ALTER TABLE {hours.name} ADD COLUMNS (more INT)")
     with pytest.raises(Refused, match=r"columns of .* have changed"):
@@ -254,6 +259,54 @@ def test_the_headers_of_a_hive_table_do_not_become_rows(spark, layout, name):
 
     wanted = [(number, text, "1:2", 1) for number, text in enumerate(["a", "", "v", "d"], 1)]
     assert sorted(spark.table(f"{name}_new").collect()) == wanted
+
+    spark.sql(f"INSERT INTO {name} VALUES (5, 'with no header', 'x', 3)")
+    with pytest.raises(Refused, match="may be a row and no header"):
+        layout.repartition(name, into=f"{name}_new")
+
+
+def test_a_serde_table_that_is_not_text_keeps_its_first_rows_and_its_null_partition(spark, layout, name):
+    header = "TBLPROPERTIES ('skip.header.line.count' = '1')"
+    spark.sql(f"CREATE TABLE {name} (id INT) PARTITIONED BY (Part STRING) STORED AS SEQUENCEFILE {header}")
+    spark.sql(f"INSERT INTO {name} VALUES (1, 'a'), (2, NULL)")
+    layout.repartition(name, into=f"{name}_new")
+    spark.sql(f"INSERT INTO {name} VALUES (3, NULL)")
+
+    layout.repartition(name, into=f"{name}_new")
+
+    assert sorted(spark.table(f"{name}_new").collect()) == [(1, "a"), (2, None), (3, None)]
+
+
+def test_a_catch_up_heeds_new_options_of_the_source_and_refuses_one_that_was_emptied(spark, layout, name):
+    spark.sql(f"CREATE TABLE {name} (v STRING) USING csv OPTIONS (header 'true')")
+    spark.sql(f"INSERT INTO {name} VALUES ('a')")
+    layout.repartition(name, into=f"{name}_new")
+    spark.sql(f"ALTER TABLE {name} SET SERDEPROPERTIES ('header' = 'false')")
+
+    layout.repartition(name, into=f"{name}_new")
+
+    assert sorted(spark.table(f"{name}_new").collect()) == [("a",), ("v",)]
+    for file in data_files(root_of(spark, name)):
+        file.write_text("")
+    with pytest.raises(Refused, match="has no rows"):
+        layout.repartition(name, into=f"{name}_new")
+
+
+def test_a_partition_elsewhere_is_copied_and_a_cut_over_can_be_taken_back(spark, hours, tmp_path):
+    spark.sql(f"ALTER TABLE {hours.name} ADD PARTITION (hour = '2024-05-01 00') LOCATION '{tmp_path}/a b'")
+    hours.insert((5, "2024-05-01 00"))
+    spark.conf.set(setting := "spark.sql.hive.manageFilesourcePartitions", "false")
+    try:
+        assert hours.run(dry_run=True).rows_written == 5
+    finally:
+        spark.conf.unset(setting)
+    hours.run()
+    hours.insert((6, "2024-05-01 00"))
+    renames = [(hours.name, f"{hours.name}_old"), (hours.new, hours.name)]
+    for old, new in [*renames, *(pair[::-1] for pair in reversed(renames))]:
+        spark.sql(f"ALTER TABLE {old} RENAME TO {new}")
+
+    assert (hours.run().written, hours.copied()) == (("month=2024-05",), hours.wanted())
 
 
 def test_the_advised_conversion_keeps_malformed_records_in_the_column_for_them(spark, layout, name, tmp_path):

@@ -156,7 +156,9 @@ class SparkCopier(Copier):
         zone = {_ZONE: shape.time_zone} if shape.time_zone else {}
         # Only sums are shuffled without a count of their own.
         few_tasks = {"spark.sql.shuffle.partitions": str(self._spark.sparkContext.defaultParallelism)}
-        session = self._jvm.session_with(_READING | few_tasks | dict(settings or {}) | zone)
+        # Without this, Spark lists the table's directory, and misses the partitions that are elsewhere.
+        tracked = {"spark.sql.hive.manageFilesourcePartitions": "true"} if table.tracks_partitions else {}
+        session = self._jvm.session_with(_READING | few_tasks | tracked | dict(settings or {}) | zone)
         session.catalog.refreshTable(table.sql_name)
         return malformed.read_strictly(session, table)
 

@@ -16,7 +16,7 @@ from pyspark.sql import types as T
 from airflow_provider_layout.formats.spark.reading import read_files
 from airflow_provider_layout.model.dialect import TEXT_FORMATS
 from airflow_provider_layout.model.errors import Refused, describe
-from airflow_provider_layout.model.names import quote
+from airflow_provider_layout.model.names import NULL_PARTITION, quote
 from airflow_provider_layout.model.reports import plural
 from airflow_provider_layout.model.rewriting import Listing
 from airflow_provider_layout.model.table import Table
@@ -34,7 +34,7 @@ def read_strictly(session: SparkSession, table: Table) -> DataFrame:
     """The table as a query reads it, but failing where its own options would let a record or a file go."""
     rows = session.table(table.sql_name)
     if not (relation := _relation(rows)):
-        return rows
+        return _with_null_partitions(table, rows)
     options = relation.options().updated("ignoreCorruptFiles", "false").updated("ignoreMissingFiles", "false")
     if table.format in ("json", "csv"):
         options = options.updated("mode", "PERMISSIVE" if _keeps_malformed(session, table) else "FAILFAST")
@@ -45,9 +45,19 @@ def read_strictly(session: SparkSession, table: Table) -> DataFrame:
     return DataFrame(jvm.session.baseRelationToDataFrame(strict), session)
 
 
+def _with_null_partitions(table: Table, rows: DataFrame) -> DataFrame:
+    """Through a SerDe, Spark gives the name of the null partition as its value."""
+    for column in table.partition_columns:
+        if isinstance((field := rows.schema[column.name]).dataType, T.StringType):
+            value = F.when(F.rtrim(quote(field.name)) != NULL_PARTITION, F.col(quote(field.name)))
+            rows = rows.withColumn(field.name, value).withMetadata(field.name, field.metadata)
+    return rows
+
+
 def without_headers(table: Table, rows: DataFrame) -> DataFrame:
     """Spark takes the header of a SerDe's file for a row. It gives each task one split of one file."""
-    if _options(table).get(_HEADER, "").strip() != "1" or not is_serde(rows.sparkSession, table):
+    has_header = _has_lines(table) and _options(table).get(_HEADER, "").strip() == "1"
+    if not (has_header and is_serde(rows.sparkSession, table)):
         return rows
     is_header = (F.monotonically_increasing_id() % _ROWS_A_TASK == 0) & (F.input_file_block_start() == 0)
     return rows.withColumn("__layout_header", is_header).where("NOT __layout_header").drop("__layout_header")
@@ -73,7 +83,7 @@ def require_whole(table: Table, rows: DataFrame, listings: Sequence[Listing]) ->
             cause = f"{partition.name} is {partition.format} and the table {table.format}"
             raise Refused(table.name, f"{cause}, so malformed records cannot be looked for", "Write it anew first.")
     by_serde = is_serde(session, table)
-    if not locations or (by_serde and not options.get("inputformat", "").endswith("TextInputFormat")):
+    if not locations or (by_serde and not _has_lines(table)):
         return
     headers = _require_headers_skipped(table, rows, listings, locations) if by_serde else 0
     if by_serde and options.get("ignore.malformed.json", "").lower() == "true":
@@ -102,11 +112,27 @@ def _require_headers_skipped(
     remedy = "Define a table USING csv, with the option header, on the same location, and copy that one."
     if skipped != {("1", "0")}:
         raise Refused(table.name, "its files have footers, or other headers than one line in each", remedy)
-    counts = read_files(rows.sparkSession, "text", locations).groupBy(F.input_file_name()).count()
-    [[files, lines]] = counts.agg(F.count("*"), F.sum("count")).collect()
+    position = F.struct(F.input_file_block_start(), F.monotonically_increasing_id()).alias("position")
+    text = read_files(rows.sparkSession, "text", locations).select("value", F.input_file_name().alias("file"), position)
+    by_file = text.groupBy("file").agg(F.count("*").alias("lines"), F.min_by("value", "position").alias("first"))
+    headless = F.min(F.when(~_names_columns(table, F.col("first")), F.col("file")))
+    [[files, lines, file]] = by_file.agg(F.count("*"), F.sum("lines"), headless).collect()
+    if file:  # Spark writes no header into such a table.
+        cause = f"the first line of {location_of(file)} does not name the columns, so it may be a row and no header"
+        raise Refused(table.name, cause, f"If no file has a header, unset {_HEADER}. If all have one: {remedy}")
     if rows.count() != (lines or 0) - files:
         raise Refused(table.name, "Spark does not read one row from each line after its headers", remedy)
     return int(files)
+
+
+def _names_columns(table: Table, line: Column) -> Column:
+    """Whether it has at least half of the words in their names."""
+
+    def words(text: Column) -> Column:
+        return F.array_distinct(F.array_remove(F.split(F.lower(text), r"[^\p{L}\p{N}]+"), ""))
+
+    names = words(F.lit(" ".join(column.name for column in table.columns)))
+    return 2 * F.size(F.array_intersect(names, words(line))) >= F.size(names)
 
 
 def _require_one_value_a_record(table: Table, session: SparkSession, locations: Sequence[str]) -> None:
@@ -174,6 +200,10 @@ def _options(table: Table) -> dict[str, str]:
     """A SerDe is given the table's properties too."""
     given = table.options | (table.properties if table.hive_serde else {})
     return {key.lower(): value for key, value in given.items()}
+
+
+def _has_lines(table: Table) -> bool:
+    return _options(table).get("inputformat", "").endswith("TextInputFormat")
 
 
 def is_serde(session: SparkSession, table: Table) -> bool:

@@ -7,7 +7,7 @@ seen are read, so that a run with nothing new needs no Spark.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import dropwhile
 
@@ -38,13 +38,13 @@ class Backlog:
 
 def observe(transaction: PlainTransaction, source: Snapshot, manifest: Manifest) -> Backlog:
     target = transaction.target
-    _require_source(target, source, manifest)
     digests = {directory: source.digest(directory) for directory in source.listings}
     known = {at: counted for at, counted in manifest.sources.items() if digests.get(at) == counted.digest}
     changed = {at: digest for at, digest in digests.items() if at not in known}
     tally = _tally(source, manifest.shape, changed)
     sources = known | copies.counted(changed, tally.shares)
     expected = copies.expected(sources)
+    _require_source(target, source, manifest, expected)
 
     histories = {name: manifest.partitions.get(name, History()) for name in sorted({*expected, *manifest.partitions})}
     there = {partition.name: partition for partition in registered(target)}
@@ -71,8 +71,10 @@ def observe(transaction: PlainTransaction, source: Snapshot, manifest: Manifest)
             cause = f"{name} has changed in {source.target.table.name}, and another writer has changed it here too"
             raise Refused(target.table.name, cause, _NEVER_DISCARDED)
     if foreign:
-        changed_here = f"{plural(len(foreign), 'partition')}, such as {foreign[0]}"
-        transaction.warnings.append(f"Other writers have changed {changed_here}. They are left as they are.")
+        outcome = "They are left as they are, and may lack rows of the source."
+        transaction.warnings.append(f"Other writers have changed {_some(foreign)}. {outcome}")
+    if shrunk := [name for name in stale if expected.get(name, NO_ROWS)[0] < found[name].fingerprint[0]]:
+        transaction.warnings.append(f"The source has lost rows of {_some(shrunk)}, so the new table loses them too.")
 
     rest = _tally(source, manifest.shape, [at for at in known if not stale.keys().isdisjoint(known[at].shares)])
     shares = tuple(share for share in (*tally.shares, *rest.shares) if share.partition in stale)
@@ -83,11 +85,19 @@ def observe(transaction: PlainTransaction, source: Snapshot, manifest: Manifest)
     return Backlog(manifest, stale, stale.keys() - there.keys(), Tally(shares, tally.files | rest.files))
 
 
-def _require_source(target: PlainTable, source: Snapshot, manifest: Manifest) -> None:
+def _some(partitions: Sequence[str]) -> str:
+    return f"{plural(len(partitions), 'partition')}, such as {partitions[0]}"
+
+
+def _require_source(target: PlainTable, source: Snapshot, manifest: Manifest, expected: Collection[str]) -> None:
     """Storage that is not mounted looks like a source whose rows were all deleted."""
-    if not source.files(source.listings) and any(counted.shares for counted in manifest.sources.values()):
-        cause = f"{source.target.table.name} has no files, so catching up would remove every row"
-        raise Refused(target.table.name, cause, "Check the source's storage. Drop the partitions if that is meant.")
+    name, had_rows = source.target.table.name, {at for at, counted in manifest.sources.items() if counted.shares}
+    if had_rows and not expected:
+        cause = f"{name} has no rows, so catching up would remove every row"
+        raise Refused(target.table.name, cause, "Check the source's storage. If it was retired, stop these runs.")
+    if gone := next((partition for partition in source.missing if partition.location in had_rows), None):
+        cause = f"{gone.name} of {name} is registered but {gone.location} is gone, so catching up would remove its rows"
+        raise Refused(target.table.name, cause, "Check the source's storage. If that is meant, drop that partition.")
 
 
 def _tally(snapshot: Snapshot, shape: Shape, directories: Collection[str]) -> Tally:

@@ -15,7 +15,7 @@ from airflow_provider_layout.model.errors import LayoutError, Refused
 from airflow_provider_layout.model.names import quote
 from airflow_provider_layout.model.registration import Registration
 from airflow_provider_layout.model.rewriting import Listing
-from airflow_provider_layout.model.table import BucketSpec, File, parent
+from airflow_provider_layout.model.table import BucketSpec, File, base_name, parent
 from airflow_provider_layout.planning import copies, files
 from airflow_provider_layout.planning.rebucketing import MAX_FILE_BYTES
 from airflow_provider_layout.tables.plain.copies.snapshot import Snapshot, registered
@@ -75,7 +75,7 @@ def drafted(
     """
     source, copier = snapshot.target, snapshot.target.engine.copier
     database, name = source.catalog.resolve(into)
-    drop_leftovers(source, into)
+    _drop_leftovers(source, into)
     draft = quote(database, f"{name}{_INFIX}{secrets.token_hex(4)}")
     log.info("Writing %s", into)
     try:
@@ -106,7 +106,7 @@ def drafted(
     drop_unless_published()
 
 
-def drop_leftovers(source: PlainTable, into: str) -> None:
+def _drop_leftovers(source: PlainTable, into: str) -> None:
     """The drafts of killed runs, and the directories that Spark made for those that it never registered."""
     database, name = source.catalog.resolve(into)
     is_draft = re.compile(re.escape(name + _INFIX) + "[0-9a-f]{8}").fullmatch
@@ -116,9 +116,12 @@ def drop_leftovers(source: PlainTable, into: str) -> None:
             _drop(source, quote(database, table))
     directory = parent(source.engine.copier.location_for(quote(database, name)))
     store = source.store_of(directory)
+    # Some catalogs leave a published table in its draft's directory, and it may have no rows yet.
+    live = [source.table, *([source.catalog.table(into)] if source.catalog.exists(into) else [])]
+    taken = {*tables, *(base_name(table.location) for table in live)}
     for entry in store.scan_if_there(directory := store.canonical(directory), (name + _INFIX,)):
         location = f"{directory}/{entry.name}"
-        is_unregistered = is_draft(entry.name) and entry.name not in tables
+        is_unregistered = is_draft(entry.name) and entry.name not in taken
         if is_unregistered and not any(map(files.is_visible, files_below(store, location))):
             store.delete_tree(location)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from functools import cache
+from functools import cache, cached_property
 
 from airflow_provider_layout.commit.preconditions import foreign_fence
 from airflow_provider_layout.model.copies import Shape, Tally, name_of
@@ -29,7 +29,7 @@ _RUN_AGAIN = "Nothing was copied. Run again, or pause the table's writers first.
 class Snapshot:
     def __init__(self, target: PlainTable, listings: Iterable[Listing]) -> None:
         """Partitions that share a location may each have a listing."""
-        self.target = target
+        self.target, self._reading = target, copies.reading_digest(target.table)
         self.listings: dict[str, Listing] = {}
         """By location, with the data files alone."""
         self._specs: dict[str, list[Spec]] = defaultdict(list)
@@ -60,13 +60,23 @@ class Snapshot:
         require_settled(transaction, listings, only_queries=True)
         snapshot = Snapshot(target, listings)
         transaction.warnings += left_out(target, len(seen.keys() - snapshot.listings.keys()))
+        if missing := [partition.name for partition in snapshot.missing if partition.spec]:
+            partitions = f"{plural(len(missing), 'partition')} of {table.name}, such as {missing[0]}"
+            transaction.warnings.append(f"There is no directory for {partitions}, so the copy has no rows of them.")
         return snapshot
+
+    @cached_property
+    def missing(self) -> list[Partition]:
+        """Those with no directory, which readers take for empty. So do they if the storage is not mounted."""
+        target, empty = self.target, [listing.partition for listing in self.listings.values() if not listing.entries]
+        found = target.store.each(lambda partition: target.store_of(partition.location).stat(partition.location), empty)
+        return [partition for partition, entry in zip(empty, found, strict=True) if entry is None]
 
     def files(self, directories: Iterable[str]) -> list[File]:
         return [entry.file for directory in directories for entry in self.listings[directory].entries]
 
     def digest(self, directory: str) -> str:
-        return copies.source_digest(map(name_of, self._specs[directory]), self.files([directory]))
+        return copies.source_digest(self._reading, map(name_of, self._specs[directory]), self.files([directory]))
 
     def tally(self, shape: Shape, directories: Collection[str]) -> Tally:
         """What the files in these directories hold."""
