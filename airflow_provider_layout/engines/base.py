@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from airflow_provider_layout.catalogs.base import Catalog
@@ -88,6 +88,10 @@ class Engine(ABC):
         from airflow_provider_layout.catalogs.iceberg.direct import DirectVersion
 
         return DirectVersion(self.catalog, self.store, table.name)
+
+    def spark_settings(self) -> Mapping[str, str]:
+        """All that are known, as they are now."""
+        return {}
 
     @abstractmethod
     def setting(self, key: str, *, at_start: bool = False) -> str | None:

@@ -152,6 +152,9 @@ class DirectEngine(Engine):
         case_sensitive = self._conf.get("spark.sql.caseSensitive", "").strip().lower() == "true"
         return LocalRunner(self._pool, store, work_dir, case_sensitive=case_sensitive)
 
+    def spark_settings(self) -> Mapping[str, str]:
+        return self._conf
+
     def setting(self, key: str, *, at_start: bool = False) -> str | None:
         return (self._at_start if at_start else self._conf).get(key)
 

@@ -65,6 +65,9 @@ class SparkEngine(Engine):
     def iceberg(self, table: Table) -> Version:
         return open_version(self._spark, self.catalog, table)
 
+    def spark_settings(self) -> dict[str, str]:
+        return Jvm(self._spark).settings()
+
     def setting(self, key: str, *, at_start: bool = False) -> str | None:
         return self._spark.sparkContext.getConf().get(key) if at_start else self._spark.conf.get(key)
 

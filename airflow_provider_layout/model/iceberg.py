@@ -157,3 +157,8 @@ class Outcome:
     rows: int = 0
     conflict: str | None = None
     failure: str | None = None
+
+    @property
+    def reason(self) -> str:
+        """Why its files are as they were."""
+        return self.failure or f"another writer came first: {self.conflict}"

@@ -45,7 +45,10 @@ def maintain_logged(target: LoggedTable, request: MaintainRequest) -> MaintainRe
 def _run_steps(steps: Steps, target: LoggedTable, request: MaintainRequest) -> None:
     def is_expiry_due() -> bool:
         quiet = ExpireBackupsRequest(table=request.table, dry_run=True)
-        return did_work(changes.expire_backups(target, quiet).to_dict())
+        if did_work((foreseen := changes.expire_backups(target, quiet)).to_dict()):
+            return True
+        steps.warnings += foreseen.warnings
+        return False
 
     is_rebucket_due = request.declares_buckets and target.is_rebucket_due(RebucketRequest.parse(request.to_dict()))
     if (not is_rebucket_due or steps.run(rebucket, RebucketRequest)) and request.max_bytes != 0:

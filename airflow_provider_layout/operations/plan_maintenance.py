@@ -22,9 +22,10 @@ from airflow_provider_layout.model.maintenance import (
 from airflow_provider_layout.model.reports import Note, listed
 from airflow_provider_layout.model.requests import Settings
 from airflow_provider_layout.operations.maintain import maintain
-from airflow_provider_layout.planning import engines
+from airflow_provider_layout.planning import engines, formats
 from airflow_provider_layout.planning.assignments import DryRun, assign, judged
 from airflow_provider_layout.planning.budget import Demand
+from airflow_provider_layout.planning.iceberg import catalogs
 from airflow_provider_layout.planning.rules import Ambiguous, Rules, matches
 
 log = logging.getLogger(__name__)
@@ -96,6 +97,10 @@ def _dry_run(context: Context, table: str, rules: Rules) -> DryRun:
         return DryRun(dataclasses.replace(assignment, summary=error.cause), demand=demand, refused=refused)
 
     try:
+        if settings.engine == "spark" and context.engine.is_limited:
+            raise NeedsSpark("engine is spark")
+        if table not in rules.names:
+            _require_spark_for_iceberg(context, table, settings, arguments.get("spark_conf", {}))
         return judged(assignment, request, _foresee(context, request, settings))
     except NeedsSpark as error:
         if settings.engine == "local":
@@ -109,9 +114,20 @@ def _dry_run(context: Context, table: str, rules: Rules) -> DryRun:
         return failed(unexpected(table, error))
 
 
+def _require_spark_for_iceberg(context: Context, table: str, settings: Settings, conf: Mapping[str, str]) -> None:
+    """A pattern passes over an Iceberg table that no job could change, so that none is started and fails every run."""
+    with context.explained(table):
+        if formats.owner_by_metadata(context.engine.catalog.table(table)) != formats.ICEBERG:
+            return
+        is_set_up = catalogs.declared({**context.engine.spark_settings(), **conf})
+    if settings.engine == "local":
+        raise Refused(table, "it is an Iceberg table, and engine is local", "Set engine to auto or spark.")
+    if not is_set_up:
+        cause = "it is an Iceberg table, and no Spark setting that is known here declares a catalog of Iceberg's"
+        raise Refused(table, cause, catalogs.SET_UP)
+
+
 def _foresee(context: Context, request: MaintainRequest, settings: Settings) -> MaintainReport:
-    if settings.engine == "spark" and context.engine.is_limited:
-        raise NeedsSpark("engine is spark")
     context = dataclasses.replace(context, engine=context.engine.limited_by(settings), settings=settings)
     try:
         with context.explained(request.table):

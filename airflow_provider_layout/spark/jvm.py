@@ -29,6 +29,9 @@ class Jvm:
     def hadoop_conf(self) -> Any:
         return self.session.sessionState().newHadoopConf()
 
+    def settings(self) -> dict[str, str]:
+        return dict(self.plain(self.session.conf().getAll()))
+
     def session_with(self, settings: Mapping[str, str]) -> SparkSession:
         """A copy of the session, so that the caller's own settings are never changed."""
         copy = SparkSession(self._spark.sparkContext, self.session.cloneSession())

@@ -4,7 +4,8 @@ import pytest
 
 from airflow_provider_layout.catalogs.iceberg.metadata import parse_metadata
 from airflow_provider_layout.model.errors import Refused
-from airflow_provider_layout.planning.iceberg import expiry
+from airflow_provider_layout.planning.iceberg import buckets, catalogs, expiry
+from dev.servers import iceberg
 
 DAY = 86_400
 NOW = 100 * DAY
@@ -49,6 +50,46 @@ def test_so_is_one_that_was_rolled_back():
 def test_the_tables_own_retention_holds_over_a_shorter_one():
     assert due(table(10, 96), 0) == set()
     assert due(table(10, 50, properties={"history.expire.max-snapshot-age-ms": str(60 * DAY * 1000)}), 7) == set()
+
+
+def with_summaries(summaries, staged=()):
+    """Snapshots 1 to 3 are the main branch, and each of `staged` is a child of 1."""
+    snapshots = [
+        {"snapshot-id": key, "parent-snapshot-id": parent, "timestamp-ms": key, "summary": summaries.get(key, {})}
+        for key, parent in {1: None, 2: 1, 3: 2, **dict.fromkeys(staged, 1)}.items()
+    ]
+    return table(1, 2, 3, snapshots=snapshots)
+
+
+def test_a_staged_write_is_needed_until_it_is_published():
+    staged = {"wap.id": "audit"}
+    assert "snapshot 9 is a staged write" in expiry.needed_by_writer(with_summaries({9: staged}, [9]), {1, 9})
+    assert not expiry.needed_by_writer(with_summaries({9: staged, 3: {"source-snapshot-id": "9"}}, [9]), {1, 9})
+    assert not expiry.needed_by_writer(with_summaries({2: staged}), {1, 2})
+
+
+@pytest.mark.parametrize("key", ["flink.job-id", "spark.sql.streaming.queryId", "kafka.connect.commit-id"])
+def test_a_streams_last_snapshot_is_needed(key):
+    metadata = with_summaries({1: {key: "a"}, 2: {key: "a"}})
+    assert "snapshot 2 is a stream's last" in expiry.needed_by_writer(metadata, {1, 2})
+    assert not expiry.needed_by_writer(metadata, {1})
+
+
+def test_a_table_whose_partitions_are_overwritten_dynamically_gets_no_other_spec():
+    with pytest.raises(Refused, match="overwrite partitions dynamically"):
+        buckets.require_no_partition_overwrites("db.t", with_summaries({2: {"replace-partitions": "true"}}))
+
+
+def test_the_catalogs_on_the_sessions_own_metastore_come_first():
+    options = {
+        "aws": {"type": "glue"},
+        "copy": {"uri": "thrift://other:9083"},
+        "files": {"type": "hadoop"},
+        "lake": {"uri": "thrift://b:9083"},
+        "plain": {},
+    }
+    settings = {key: value for name in options for key, value in iceberg.catalog(name, **options[name]).items()}
+    assert list(catalogs.declared(settings, "thrift://a:9083,thrift://b:9083")) == ["lake", "plain", "aws", "copy"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from contextlib import AbstractContextManager
 
 from pyspark.sql import SparkSession
 
-from airflow_provider_layout.catalogs.iceberg.spark.runtime import SET_UP
 from airflow_provider_layout.catalogs.spark import selection
 from airflow_provider_layout.checks import directories
 from airflow_provider_layout.checks.base import JoinInput, Observer, Relation
@@ -21,6 +20,7 @@ from airflow_provider_layout.model.errors import Refused
 from airflow_provider_layout.model.names import Spec
 from airflow_provider_layout.model.readiness import CheckPartitionsRequest
 from airflow_provider_layout.model.table import Column, Table
+from airflow_provider_layout.planning.iceberg.catalogs import SET_UP
 from airflow_provider_layout.planning.join_plan import JoinPlan
 from airflow_provider_layout.planning.join_remedies import Side
 from airflow_provider_layout.planning.placement import DataFile, KeysRead, bucket_in_name

@@ -76,6 +76,14 @@ def require_evolvable(name: str, metadata: Metadata, files: Sequence[ContentFile
         raise Refused(name, cause, "Stop those writers, and change its spec and rewrite it with Iceberg's own SQL.")
 
 
+def require_no_partition_overwrites(name: str, metadata: Metadata) -> None:
+    """Such a write replaces only files of its own spec, and only in the buckets that it has rows for."""
+    if any(found.summary.get("replace-partitions") == "true" for found in metadata.snapshots.values()):
+        cause = "its writers overwrite partitions dynamically, which would keep the old rows in files of another spec"
+        remedy = "Pause those writers, and change its bucket transform with ALTER TABLE. A rebucket then rewrites it."
+        raise Refused(name, cause, remedy)
+
+
 def groups(metadata: Metadata, files: Sequence[ContentFile], num_buckets: int, *, moving: bool) -> list[Group]:
     """Into the current spec. `moving` says that this is still to get its buckets, as in a dry run."""
     alike: dict[tuple[str, int, str], list[ContentFile]] = defaultdict(list)

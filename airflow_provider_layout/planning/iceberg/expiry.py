@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from itertools import pairwise
+from itertools import pairwise, product
 
 from airflow_provider_layout.model.iceberg import MAIN, Metadata, Snapshot
 
 _MAX_SNAPSHOT_AGE = ("history.expire.max-snapshot-age-ms", 5 * 86_400_000)
 _MIN_SNAPSHOTS = ("history.expire.min-snapshots-to-keep", 1)
 _MAX_REF_AGE = ("history.expire.max-ref-age-ms", 2**63)
+_STREAMS = ("flink.job-id", "spark.sql.streaming.queryId", "kafka.connect.commit-id")
 
 
 def own_retention(metadata: Metadata) -> float:
@@ -49,6 +50,20 @@ def due(metadata: Metadata, older_than: float, now: float) -> set[int]:
             kept.add(snapshot.id)
     young = {snapshot.id for snapshot in metadata.snapshots.values() if snapshot.time >= older_than}
     return metadata.snapshots.keys() - kept - (young - reachable)
+
+
+def needed_by_writer(metadata: Metadata, snapshots: Collection[int]) -> str | None:
+    """Why another job may still need one of these, although Iceberg would expire it."""
+    lines = [list(metadata.ancestors(ref.snapshot)) for ref in metadata.refs.values() if ref.is_branch]
+    published = {str(found.id) for line in lines for found in line} | {str(found) for _, found in metadata.log}
+    published.update(found.summary.get("source-snapshot-id", "") for found in metadata.snapshots.values())
+    for found in metadata.snapshots.values():
+        if found.id in snapshots and "wap.id" in found.summary and str(found.id) not in published:
+            return f"snapshot {found.id} is a staged write that has not been published"
+    for line, key in product(lines, _STREAMS):
+        if (last := next((found.id for found in line if key in found.summary), None)) in snapshots:
+            return f"snapshot {last} is a stream's last, without which the stream may write those rows again"
+    return None
 
 
 def last_holders(metadata: Metadata, snapshots: Collection[int]) -> list[Snapshot]:

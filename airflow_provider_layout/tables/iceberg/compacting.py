@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -48,9 +47,7 @@ def compact(target: IcebergTable, request: CompactRequest) -> CompactReport:
             put_off[group.partition] += group.size
         total = Account.total([planned, *map(_account, outcomes), Account(put_off=put_off)])
         report = account.report(target.table.name, request, total, 0.0)
-        if groups and target.engine.is_limited:
-            report = dataclasses.replace(report, engine="spark", engine_reason=CHANGES_NEED_SPARK)
-        return run.finish(report)
+        return run.finish(report, CHANGES_NEED_SPARK if groups else None)
 
 
 def _plan(
@@ -99,6 +96,6 @@ def _account(outcome: Outcome) -> Account:
     if outcome.failure:
         return Account(notes=Notes(failed=(Note(name, outcome.failure),)))
     if outcome.sizes is None:
-        return Account(notes=Notes(skipped=(Note(name, f"another writer came first: {outcome.conflict}"),)))
+        return Account(notes=Notes(skipped=(Note(name, outcome.reason),)))
     removed = Sizes.of(file.size for file in files)
     return Account(merges=(Merge(name, removed, Sizes.of(outcome.sizes), outcome.rows, ((BY_ICEBERG, len(files)),)),))

@@ -49,6 +49,7 @@ def plan(target: IcebergTable, request: RebucketRequest) -> Plan:
     after = buckets.wanted(target.table, metadata, request, like)
     groups = _groups(target, after)
     if not buckets.has_transform(metadata, after):
+        buckets.require_no_partition_overwrites(name, metadata)
         way = "shuffle"
     else:
         way = "sort" if metadata.sort_order != after.sort_by else "mend" if groups else "none"
@@ -66,12 +67,10 @@ def rebucket(target: IcebergTable, request: RebucketRequest) -> RebucketReport:
         planned = plan(target, request)
         if request.dry_run or planned.way == "none":
             report = _report(target, planned, list(map(estimate, planned.groups)))
-            if planned.way != "none" and target.engine.is_limited:
-                report = dataclasses.replace(report, engine="spark", engine_reason=CHANGES_NEED_SPARK)
         else:
             report = _report(target, planned, _change(run, planned.after))
             report = dataclasses.replace(report, warnings=_warnings(target, report))
-        report = run.finish(report)
+        report = run.finish(report, None if planned.way == "none" else CHANGES_NEED_SPARK)
     for note in report.failed:
         remedy = "It reads right, and new writes use the new buckets. Run again for the files that are left."
         raise LayoutError(report.table, f"{note.name} was not rewritten: {note.reason}", remedy, report)
@@ -140,11 +139,7 @@ def _report(target: IcebergTable, planned: Plan, outcomes: Sequence[Outcome]) ->
         if buckets.has_transform(target.metadata, planned.after)
         else None,
         rewrites=rewrites((BY_ICEBERG, len(outcome.group.files)) for outcome in done),
-        failed=listed(
-            Note(outcome.group.partition, outcome.failure or f"another writer came first: {outcome.conflict}")
-            for outcome in outcomes
-            if outcome.sizes is None
-        ),
+        failed=listed(Note(outcome.group.partition, outcome.reason) for outcome in outcomes if outcome.sizes is None),
     )
 
 

@@ -10,7 +10,7 @@ from datetime import timedelta
 from functools import cache
 from itertools import takewhile
 
-from airflow_provider_layout.catalogs.iceberg.base import Version
+from airflow_provider_layout.catalogs.iceberg.base import CHANGES_NEED_SPARK, Version
 from airflow_provider_layout.commit.target import Target
 from airflow_provider_layout.model import iceberg
 from airflow_provider_layout.model.compaction import CompactReport, CompactRequest
@@ -117,6 +117,8 @@ class IcebergTable(LoggedTable):
         found = self._parent(snapshot)
         assert found
         spec_id, order_id = buckets.layout_before(self.table.name, self.metadata, snapshot.stamp)
+        if spec_id != self.metadata.spec_id:
+            buckets.require_evolvable(self.table.name, self.metadata, self.contents())
         if not self.version.editor().roll_back(found.id, spec_id, order_id):
             raise Conflict
 
@@ -127,13 +129,20 @@ class IcebergTable(LoggedTable):
             return Expiry()
         if reason := self._reason_to_keep(due, now - older_than.total_seconds()):
             return Expiry(kept=(Note(plural(len(due), "snapshot"), reason),))
+        if reason := expiry.needed_by_writer(metadata, due):
+            warning = f"Nothing expires, since {reason}. If that job is over, run Iceberg's expire_snapshots once."
+            return Expiry(kept=(Note(plural(len(due), "snapshot"), reason),), warnings=(warning,))
         if not dry_run:
             self.version.editor().expire(cutoff)
             self.load()
             due = metadata.snapshots.keys() - self.metadata.snapshots.keys()
         changes = {found.parent: found.summary.get(CHANGE_ID) for found in metadata.snapshots.values()}
         names = (changes.get(found) or str(found) for found in metadata.snapshots if found in due)
-        return Expiry(expired=tuple(dict.fromkeys(names)), bytes_freed=expiry.bytes_held(metadata, due))
+        return Expiry(
+            expired=tuple(dict.fromkeys(names)),
+            bytes_freed=expiry.bytes_held(metadata, due),
+            needs_spark=CHANGES_NEED_SPARK,
+        )
 
     def _reason_to_keep(self, due: set[int], since: float) -> str | None:
         if self.metadata.properties.get("gc.enabled", "true").lower() != "true":
@@ -185,9 +194,9 @@ class IcebergTable(LoggedTable):
             return any(is_within(spelled(directory), spelled(own)) for own in (metadata.location, metadata.data_path))
 
         def obstacle(location: str) -> str | None:
-            if counts[location] > 1:
-                return "the table lists it more than once"
-            return None if is_own(parent(location)) else _IMPORTED
+            if not is_own(parent(location)):
+                return _IMPORTED
+            return "the table lists it more than once" if counts[location] > 1 else None
 
         @cache
         def spec_of(spec_id: int, partition: tuple[object, ...]) -> Spec:

@@ -66,6 +66,8 @@ class Expiry:
     bytes_freed: int = 0
     kept: tuple[Note, ...] = ()
     warnings: tuple[str, ...] = ()
+    needs_spark: str | None = None
+    """Why only Spark can carry it out."""
 
 
 class Conflict(Exception):

@@ -92,7 +92,7 @@ def expire_backups(target: LoggedTable, request: ExpireBackupsRequest) -> Expire
             kept=listed(expiry.kept),
             warnings=tuple(warnings),
         )
-        return run.finish(report)
+        return run.finish(report, expiry.needs_spark)
 
 
 def _expire_plain_backups(target: LoggedTable, request: ExpireBackupsRequest) -> tuple[list[str], int]:

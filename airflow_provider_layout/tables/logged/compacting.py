@@ -89,9 +89,7 @@ def _compact(target: ReplacingTable, request: CompactRequest) -> CompactReport:
         for group in rest:
             put_off[group.partition.name] += group.size
         report = account.report(target.table.name, request, Account.total([*accounts, Account(put_off=put_off)]), 0.0)
-        if objection:
-            report = dataclasses.replace(report, engine="spark", engine_reason=objection)
-        return run.finish(report)
+        return run.finish(report, objection)
 
 
 def _plan(target: LoggedTable, scope: Sequence[Part], request: CompactRequest) -> tuple[list[FileGroup], Account]:

@@ -66,8 +66,11 @@ class Run(Generic[T]):
         cause = f"other writers committed first, {_ATTEMPTS} times in a row"
         raise LayoutError(self.target.table.name, cause, "No row is lost. Run again.")
 
-    def finish(self, report: R) -> R:
+    def finish(self, report: R, needs_spark: str | None = None) -> R:
+        """`needs_spark` says why the work that a dry run has found would be done on Spark."""
         target = self.target
+        if needs_spark and target.engine.is_limited:
+            report = dataclasses.replace(report, engine="spark", engine_reason=needs_spark)
         return dataclasses.replace(
             target.context.with_engine(report),
             location=target.table.location,

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from airflow_provider_layout.catalogs.iceberg.spark.rewriting import SparkRewriter
 
 MERGE_ON_READ = {"write.delete.mode": "merge-on-read"}
+NO_RETENTION = {"history.expire.max-snapshot-age-ms": "1"}
 
 
 class Lake:

@@ -44,6 +44,10 @@ def test_the_check_names_the_rebucket_that_takes_the_shuffle_away(make, spark, l
     assert (report.ok, report.warnings, shuffles(spark, large.full, small.full)) == (True, (), False)
     assert [(found.num_buckets, found.rows) for found in report.layouts] == [(4, 400), (4, 39)]
 
+    small.sql("ALTER TABLE {t} SET TBLPROPERTIES ('write.upsert.enabled' = 'true')")
+    with pytest.raises(Refused, match="equality deletes"):
+        layout.restore(small.name, change.change_id)
+    small.sql("ALTER TABLE {t} UNSET TBLPROPERTIES ('write.upsert.enabled')")
     assert layout.restore(small.name, change.change_id).state.buckets == foreseen.before
     assert (small.rows(), small.files()) == (rows, files)
 

@@ -1,4 +1,5 @@
 import json
+import sys
 import uuid
 
 import pyspark
@@ -47,6 +48,12 @@ def test_a_table_is_not_committed_to_by_its_path_or_through_another_catalog(make
     assert (len(table.snapshots()), len(namesake.snapshots())) == (1, 1)
 
 
+def test_a_catalog_that_fails_does_not_hide_the_one_that_has_the_table(make, spark):
+    table = make("")
+    session = Jvm(spark).session_with(iceberg.catalog("broken", type="hive", **{"io-impl": "no.such.FileIO"}))
+    assert Layout(session).inspect(table.name).tables[0].files == 3
+
+
 def test_icebergs_session_catalog_serves_too(make, spark):
     table, session = make("bucket(2, id)"), spark.newSession()
     session.conf.set("spark.sql.catalog.spark_catalog", "org.apache.iceberg.spark.SparkSessionCatalog")
@@ -56,15 +63,25 @@ def test_icebergs_session_catalog_serves_too(make, spark):
         assert Layout(session).check_copartitioning([table.name] * 2, join_keys="id").layouts[0].rows == 24
 
 
-def test_a_policy_plans_a_database_without_spark(spark, direct):
+def test_a_policy_plans_a_database_without_spark(spark, direct, layout, on_spark, monkeypatch):
     spark.sql(f"CREATE DATABASE {(database := f'd{uuid.uuid4().hex[:8]}')}")
     Lake(spark, f"{database}.small").create("")
     Lake(spark, f"{database}.empty").create(files=0)
 
-    plan = direct.run(PlanRequest(policy="p", rules={f"{database}.*": {}}))
-    assert [(found.table, found.engine) for found in plan.assignments] == [(f"{database}.small", "spark")]
+    def plan(pattern, layout=direct, **rule):
+        report = layout.run(PlanRequest(policy="p", rules={f"{database}.{pattern}": rule}))
+        return [(found.table, found.engine) for found in report.assignments], len(report.skipped)
+
+    planned, conf = ([(f"{database}.small", "spark")], 0), iceberg.catalog("lake")
+    assert plan("*", spark_conf=conf, engine="auto") == plan("small") == planned
+    assert plan("*", layout) == plan("*", on_spark) == planned
+    # No job could change them, so a pattern passes over them.
+    assert plan("*", engine="auto") == plan("*", layout, engine="local") == ([], 2)
     assert direct.inspect(database).summary == f"1 of 2 tables in {database} need work."
     assert direct.status(database).ok
+
+    monkeypatch.setitem(sys.modules, "airflow_provider_layout.catalogs.iceberg.manifests", None)  # No extra.
+    assert plan("*", layout) == ([], 1)
 
 
 def test_the_command_hands_the_work_to_a_spark_that_its_settings_set_up(make, spark, metastore_uri, capsys):

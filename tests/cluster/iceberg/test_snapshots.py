@@ -7,9 +7,7 @@ from airflow_provider_layout.catalogs.iceberg.metadata import parse_metadata
 from airflow_provider_layout.catalogs.iceberg.spark.version import SparkVersion
 from airflow_provider_layout.model.errors import Refused
 from airflow_provider_layout.planning.iceberg import expiry
-from tests.cluster.iceberg.support import just_before
-
-NO_RETENTION = {"history.expire.max-snapshot-age-ms": "1"}
+from tests.cluster.iceberg.support import NO_RETENTION, just_before
 
 
 def test_a_restore_never_discards_a_write_even_in_its_last_moment(make, on_spark):
@@ -45,6 +43,7 @@ def test_expiry_frees_what_no_tag_or_branch_holds(make, layout, direct):
     foreseen = direct.expire_backups(table.name, older_than="0d", dry_run=True)
     report = layout.expire_backups(table.name, older_than="0d")
     assert foreseen.expired == report.expired == (change,)
+    assert foreseen.engine == "spark"
     assert (len(table.snapshots()), len(table.stored())) == (3, 3)
     assert {ref: table.rows("*", f"VERSION AS OF '{ref}'") for ref in kept} == kept
     with pytest.raises(Refused, match="has expired"):

@@ -6,10 +6,11 @@ from pyspark.sql import SparkSession
 
 from airflow_provider_layout.catalogs.base import Catalog, full_name
 from airflow_provider_layout.catalogs.iceberg.base import METADATA_LOCATION
-from airflow_provider_layout.catalogs.iceberg.spark.runtime import GLUE, SET_UP, Runtime
+from airflow_provider_layout.catalogs.iceberg.spark.runtime import FAULTS, Runtime
 from airflow_provider_layout.catalogs.iceberg.spark.version import SparkVersion
 from airflow_provider_layout.model.errors import Refused
 from airflow_provider_layout.model.table import Table
+from airflow_provider_layout.planning.iceberg.catalogs import GLUE, SET_UP
 
 _FOUND_IN = "airflow.layout.iceberg-catalog"
 _LOOKS = 5
@@ -21,13 +22,20 @@ def open_version(spark: SparkSession, metastore: Catalog, table: Table) -> Spark
     runtime, name = Runtime(spark), table.name
     runtime.require(name)
     parts, only = metastore.resolve(name), table.options.get(_FOUND_IN)
+    faults = []
     for catalog in [only] if only else runtime.catalogs:
         for _ in range(_LOOKS):
-            if not (found := runtime.load(catalog, *parts)):
+            try:
+                if not (found := runtime.load(catalog, *parts)):
+                    break
+            except FAULTS as error:  # It may be one that has nothing to do with this table.
+                faults.append(error)
                 break
             current = found.operations().current().metadataFileLocation()
             if only or current == metastore.parameters(name).get(METADATA_LOCATION):
                 return SparkVersion(runtime, name, (catalog, *parts), found)
+    if faults:
+        raise faults[0]
     raise Refused(name, "it is an Iceberg table, and no Hive or Glue catalog of Iceberg's in this Spark has it", SET_UP)
 
 

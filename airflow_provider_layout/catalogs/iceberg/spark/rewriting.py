@@ -15,12 +15,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from airflow_provider_layout.catalogs.iceberg.base import Rewriter
-from airflow_provider_layout.catalogs.iceberg.spark.runtime import Runtime, is_a
+from airflow_provider_layout.catalogs.iceberg.spark.runtime import FAULTS, Runtime, is_a
 from airflow_provider_layout.formats.spark import fingerprint
 from airflow_provider_layout.model.errors import describe
 from airflow_provider_layout.model.iceberg import Group, Metadata, Outcome, Writing
@@ -29,7 +28,6 @@ from airflow_provider_layout.model.names import quote
 _MAX_AT_ONCE = 32
 """Each group is a job, and that of a small partition has only one task."""
 _ATTEMPT = "airflow.layout.attempt"
-_FAULTS = (Py4JJavaError, PySparkException)
 
 
 @dataclass(frozen=True)
@@ -95,7 +93,7 @@ class SparkRewriter(Rewriter):
         try:
             with runtime.active():
                 java.setOutputFiles(self._runner.rewrite(java))
-        except _FAULTS as error:
+        except FAULTS as error:
             return Outcome(group, failure=describe(error))
         return _Written(group, java, list(runtime.items(java.addedFiles())))
 
@@ -105,7 +103,7 @@ class SparkRewriter(Rewriter):
         new = [file for item in written for file in item.files]
         try:
             before, after = self._fingerprint(old), self._fingerprint(self._scans_of(new))
-        except _FAULTS as error:
+        except FAULTS as error:
             return f"its new files could not be verified: {describe(error)}"
         if before != after:
             return f"the {after[0]:,} rows that were written differ from the {before[0]:,} that were read"

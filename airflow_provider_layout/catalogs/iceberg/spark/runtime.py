@@ -10,22 +10,14 @@ from typing import Any
 
 from py4j.java_gateway import JavaMember
 from py4j.protocol import STATIC_PREFIX, Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from airflow_provider_layout.model.errors import Refused
+from airflow_provider_layout.planning.iceberg.catalogs import SET_UP, declared
 from airflow_provider_layout.spark.jvm import Jvm
 
-HIVE, GLUE = "hive", "glue"
-SET_UP = (
-    "Add the iceberg-spark-runtime jar for this Spark, 1.10 or later, to spark.jars or spark.jars.packages. Then set"
-    " spark.sql.catalog.NAME=org.apache.iceberg.spark.SparkCatalog, and spark.sql.catalog.NAME.type to hive or glue."
-)
-
-_CATALOG = re.compile(r"spark\.sql\.catalog\.([^.]+)")
-_CATALOG_CLASS = re.compile(r"org\.apache\.iceberg\.spark\.Spark(Session)?Catalog")
-_KINDS = {"org.apache.iceberg.hive.HiveCatalog": HIVE, "org.apache.iceberg.aws.glue.GlueCatalog": GLUE}
-_IMPLICIT = "default_iceberg"
-"""Iceberg adds this one to a session by itself, without the locks and the file access that its owner has chosen."""
+FAULTS = (Py4JJavaError, PySparkException)
 _OLDEST = (1, 10)
 
 
@@ -52,13 +44,7 @@ class Runtime:
 
     @cached_property
     def catalogs(self) -> dict[str, str]:
-        """The kind of each Iceberg catalog that keeps its tables in a Hive metastore or in Glue."""
-        settings, found = self.jvm.plain(self.jvm.session.conf().getAll()), {}
-        for key, value in sorted(settings.items()):
-            if (named := _CATALOG.fullmatch(key)) and _CATALOG_CLASS.fullmatch(value) and named[1] != _IMPLICIT:
-                custom = settings.get(f"{key}.catalog-impl")
-                found[named[1]] = _KINDS.get(custom) if custom else settings.get(f"{key}.type", HIVE).lower()
-        return {name: kind for name, kind in found.items() if kind in (HIVE, GLUE)}
+        return declared(self.jvm.settings(), self.jvm.hadoop_conf.get("hive.metastore.uris", ""))
 
     def load(self, catalog: str, database: str, table: str) -> Any:
         """The table as it is now, or None."""
