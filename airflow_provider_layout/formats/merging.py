@@ -135,10 +135,10 @@ class MergingFormat(ArrowFormat):
     def count_buckets(
         self, locations: Sequence[str], keys: Sequence[tuple[str, str]], num_buckets: int, hashing: str = SPARK
     ) -> list[dict[int, int] | str]:
-        raise NeedsSpark("only Spark parses the keys of its files")
+        raise NeedsSpark("only Spark parses the keys in csv, json, text and avro files")
 
     def read_keys(self, files: Sequence[tuple[int, str]], keys: Sequence[tuple[str, str]]) -> Iterator[Any]:
-        raise NeedsSpark("only Spark parses the keys of its files")
+        raise NeedsSpark("only Spark parses the keys in csv, json, text and avro files")
 
     def _rewrite(self, group: FileGroup, scratch: Scratch) -> RewriteResult:
         if group.sort_by or group.distribution:
