@@ -201,7 +201,7 @@ def test_text_that_outgrows_the_limit_once_decompressed_is_split_again(root):
     text = "".join(f'{{"a": "{rng.randbytes(20).hex() * 4}"}}\n' for _ in range(6000)).encode()
     (root / "a.json.gz").write_bytes(gzip.compress(text))
 
-    reports = [Layout().compact(str(root), compression="uncompressed", **SIZES) for _ in range(4)]
+    reports = [Layout().compact(str(root), compression="uncompressed", settle_time=0, **SIZES) for _ in range(4)]
 
     assert reports[-1].change_id is None
     assert max(sizes(root)) <= 100 * KB
