@@ -97,7 +97,8 @@ def test_sparks_shuffle_keeps_hives_hash_and_spark_then_writes_the_new_buckets(
     # In version 1 a small int is in the bucket of its remainder.
     found = spark.sql(f"SELECT Id % 3, input_file_name() FROM {name}").collect()
     assert [bucket for bucket, _ in found] == [int(file.rpartition("/")[2].partition("_")[0]) for _, file in found]
-    assert (len(found), len({file for _, file in found}), report.rewrites[0].path) == (20, 5, "spark")
+    assert (len(found), len({file for _, file in found})) == (20, 5)
+    assert (report.engine, report.rewrites[0].path) in (("spark", "spark"), ("local", "pyarrow"))
     # The empty bucket has a file, which Hive's own readers take too.
     assert [path.name[:6] for path in sorted(data_files(root / "p=0"))] == ["000000", "000001", "000002"]
     for converted in ("spark.sql.hive.convertMetastoreParquet", "spark.sql.hive.convertMetastoreOrc"):

@@ -146,7 +146,7 @@ def test_an_untracked_table_that_hive_clustered_and_an_old_spark_split(spark, ag
 
     table = agree(name)
 
-    assert (str(table.buckets), table.hive_serde) == ("2 buckets by Id", True)
+    assert (str(table.buckets), table.hive_serde) == ("2 buckets by Id (an unknown hash)", True)
 
 
 def test_a_view_and_a_table_with_no_directory_are_refused_in_sparks_words(spark, thrift, name):
