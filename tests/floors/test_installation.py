@@ -36,11 +36,22 @@ def test_the_floors_fit_each_other():
     subprocess.run([sys.executable, "-m", "pip", "check"], check=True)
 
 
-def test_every_module_of_the_wheel_imports():
+def test_every_module_of_the_wheel_imports_but_those_that_wrap_an_extra():
     assert Path(airflow_provider_layout.__file__).is_relative_to(sys.prefix)
+    lacking = {}
     for module in pkgutil.walk_packages(airflow_provider_layout.__path__, "airflow_provider_layout."):
-        if not module.name.endswith("__main__"):
-            importlib.import_module(module.name)
+        try:
+            if not module.name.endswith("__main__"):
+                importlib.import_module(module.name)
+        except ModuleNotFoundError as error:
+            lacking[module.name.partition(".")[2]] = error.name.partition(".")[0]
+    assert lacking == {
+        "catalogs.iceberg.manifests": "pyiceberg",
+        "stores.azure.client": "azure",
+        "stores.azure.credentials": "azure",
+        "stores.gcs.client": "google",
+        "stores.gcs.credentials": "google",
+    }
 
 
 def test_spark_connect_is_refused_with_what_to_install(monkeypatch, capsys):
