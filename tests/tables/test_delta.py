@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import itertools
 import json
 import shutil
 import sys
@@ -20,7 +21,7 @@ from airflow_provider_layout.stores.local import LocalStore
 from airflow_provider_layout.tables.delta import features
 from airflow_provider_layout.tables.delta.log import Log
 from airflow_provider_layout.tables.logged.run import Run
-from tests.support import snapshot
+from tests.support import at, kill, lapsed_leases, snapshot
 from tests.tables.delta import actions, append, backdate, edit, entry, flatten, live, make, query
 
 
@@ -220,6 +221,24 @@ def test_a_commit_whose_reply_is_lost_keeps_its_files(layout, table, fault):
         else:
             assert layout.compact(table).files_after == 2
     assert (query(table), len(live(table))) == (rows, 2)
+
+
+@pytest.mark.parametrize("operation", ["compact", "restore"])
+def test_a_kill_at_any_step_leaves_every_row_once_and_the_next_run_does_the_work(layout, tmp_path, operation):
+    for step in itertools.count():
+        rows = query(table := make(tmp_path / str(step) / "t"))
+        arguments = (table, layout.compact(table).change_id) if operation == "restore" else (table,)
+
+        with at(step, kill) as steps:
+            getattr(layout, operation)(*arguments)
+        assert query(table) == rows
+        with lapsed_leases():
+            getattr(layout, operation)(*arguments)
+
+        assert (query(table), len(live(table))) == (rows, 6 if operation == "restore" else 2)
+        if not steps.fired:
+            break
+    assert any("_delta_log" in call for call in steps.calls)
 
 
 def test_what_fails_its_verification_is_not_committed(layout, table, root):
