@@ -39,9 +39,7 @@ def run(invocation: Invocation) -> Outcome:
             show(f"{PROGRESS}{earlier['summary']} Waiting for that, with Spark stopped.")
             time.sleep(max(datetime.fromisoformat(until).timestamp() - time.time(), 0))
             outcome = _dispatch(invocation, show)
-            from airflow_provider_layout.model.maintenance import (
-                continued,  # A run that never waits is quicker without.
-            )
+            from airflow_provider_layout.model.maintenance import continued  # Most runs never wait.
 
             outcome = Outcome(outcome.report and continued(earlier, outcome.report), outcome.error)
         return outcome

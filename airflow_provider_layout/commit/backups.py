@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Iterator
+from datetime import timedelta
 
 from airflow_provider_layout.commit.journal import Change
 from airflow_provider_layout.commit.workdir import WorkDir
@@ -39,6 +40,11 @@ def backup_until(change: Change) -> float | None:
     """When the backup is due to expire, or None if there is none."""
     end = None if change.has("expired") else change.end
     return end.finished + change.header.keep_seconds if end and end.has_backup else None
+
+
+def kept_until(header: Header, until: float, older_than: timedelta | None) -> float:
+    """`backup_until`, with the age that a run asks for in place of the change's own."""
+    return until if older_than is None else until + (older_than.total_seconds() - header.keep_seconds)
 
 
 def unresolved(change: Change) -> list[Note]:

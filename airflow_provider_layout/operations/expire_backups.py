@@ -55,8 +55,7 @@ def _reason_to_keep(
         return "it is unfinished"
     if notes := backups.unresolved(change):
         return notes[0].reason
-    if request.older_than is not None:
-        until += request.older_than.total_seconds() - header.keep_seconds
-    elif reason := backups.expiry_unknown(change):
+    if request.older_than is None and (reason := backups.expiry_unknown(change)):
         return reason
+    until = backups.kept_until(header, until, request.older_than)
     return f"it is kept until {format_time(until)}" if until > time.time() else None

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from airflow_provider_layout.model.compaction import CompactRequest
-from airflow_provider_layout.model.inspection import MAX_BARS
+from airflow_provider_layout.model.inspection import MAX_BARS, Profile
 from airflow_provider_layout.model.names import Spec
 from airflow_provider_layout.model.reports import Note
 from airflow_provider_layout.model.rewriting import FileGroup, Listing
-from airflow_provider_layout.model.sizes import Sizes
+from airflow_provider_layout.model.sizes import Sizes, spread
 from airflow_provider_layout.model.table import Partition, Table
 from airflow_provider_layout.planning import files, hive_buckets
 from airflow_provider_layout.planning.placement import known_buckets
@@ -76,6 +76,25 @@ class Inventory:
     def add_unmergeable(self, notes: Sequence[Note]) -> None:
         self.unmergeable_files += len(notes)
         self.unmergeable_example = self.unmergeable_example or next(iter(notes), None)
+
+    def profile(self, table: Table, where: str | None) -> Profile:
+        """What the files alone show. `table` is as its catalog has it, which the planners' need not be."""
+        return Profile(
+            table=table.name,
+            location=table.location,
+            format=table.format,
+            partition_columns=tuple(column.name for column in table.partition_columns),
+            buckets=table.buckets,
+            where=where,
+            partitions=len(self.partitions),
+            files=self.sizes.files,
+            bytes=self.sizes.bytes,
+            small_files=self.small_files,
+            large_files=self.large_files,
+            excess_files=self.excess_files,
+            histogram=self.sizes.histogram,
+            partition_sizes=spread(size for _, size in self.partitions),
+        )
 
     def bars(self) -> tuple[int, ...]:
         """The bytes of each bucket, or of the largest of each run of neighbours, so that a hot one stays in sight."""

@@ -102,8 +102,7 @@ def _expire_plain_backups(target: LoggedTable, request: ExpireBackupsRequest) ->
         until = None if change.unfinished else backups.backup_until(change)
         if until is None or backups.unresolved(change) or backups.expiry_unknown(change):
             continue
-        if request.older_than is not None:
-            until += request.older_than.total_seconds() - change.header.keep_seconds
+        until = backups.kept_until(change.header, until, request.older_than)
         if until <= time.time() and backups.belongs_to(change.header, target.table):
             due.append(change)
     freed = sum(backups.size_of(target.work, target.work.backup(change.id)) for change in due)

@@ -166,7 +166,7 @@ def _rewrite(
     try:
         results = list(zip(groups, target.runner.rewrite(groups, scratch), strict=True))
         done = [(group, result) for group, result in results if isinstance(result, Rewritten)]
-        placed = _place(run, refitted(target, _kept_apart(done), scratch), live, batch)
+        placed = _place(run, refitted(target, done, scratch), live, batch)
     finally:
         target.store.delete_tree(run.scratch)
 
@@ -180,19 +180,6 @@ def _rewrite(
     return dataclasses.replace(
         committed, notes=committed.notes + Notes(failed=tuple(failed)) + Notes.leaving_alone(alone)
     )
-
-
-def _kept_apart(done: Sequence[Done]) -> list[Done]:
-    """New files of one directory and kind may be merged again, and here several partitions can share a directory."""
-    kinds: dict[object, int] = {}
-
-    def apart(group: FileGroup) -> FileGroup:
-        if not group.fit:
-            return group
-        kind = kinds.setdefault((*group.partition.spec.items(), group.fit.kind), len(kinds))
-        return dataclasses.replace(group, fit=dataclasses.replace(group.fit, kind=kind))
-
-    return [(apart(group), result) for group, result in done]
 
 
 def _place(

@@ -7,7 +7,6 @@ import dataclasses
 from airflow_provider_layout.model.compaction import CompactRequest
 from airflow_provider_layout.model.findings import Finding, Severity, gravest_first
 from airflow_provider_layout.model.inspection import Profile
-from airflow_provider_layout.model.sizes import spread
 from airflow_provider_layout.planning.advice import Adviser
 from airflow_provider_layout.planning.compaction import likely_groups
 from airflow_provider_layout.planning.inventory import Inventory
@@ -22,22 +21,7 @@ def inspect(target: LoggedTable, where: str | None, request: CompactRequest) -> 
     inventory = Inventory(planned, request)
     for part in parts(target, where=where):
         inventory.add(part.listing, likely_groups(planned, part.rewritable, request))
-    profile = Profile(
-        table=table.name,
-        location=table.location,
-        format=table.format,
-        partition_columns=tuple(column.name for column in table.partition_columns),
-        buckets=table.buckets,
-        where=where,
-        partitions=len(inventory.partitions),
-        files=inventory.sizes.files,
-        bytes=inventory.sizes.bytes,
-        small_files=inventory.small_files,
-        large_files=inventory.large_files,
-        excess_files=inventory.excess_files,
-        histogram=inventory.sizes.histogram,
-        partition_sizes=spread(size for _, size in inventory.partitions),
-    )
+    profile = inventory.profile(table, where)
     advice = Adviser(profile, inventory, target.context.command, False, False).advise()
     if obstacle := target.obstacle():
         remedy = "Use that format's own maintenance."

@@ -262,21 +262,8 @@ def _profile(
     journal: JournalState,
 ) -> Profile:
     table, drift = target.table, registered.drift or Drift(0)
-    return Profile(
-        table=table.name,
-        location=table.location,
-        format=table.format,
-        partition_columns=tuple(column.name for column in table.partition_columns),
-        buckets=table.buckets,
-        where=where,
-        partitions=len(inventory.partitions),
-        files=inventory.sizes.files,
-        bytes=inventory.sizes.bytes,
-        small_files=inventory.small_files,
-        large_files=inventory.large_files,
-        excess_files=inventory.excess_files,
-        histogram=inventory.sizes.histogram,
-        partition_sizes=spread(size for _, size in inventory.partitions),
+    return dataclasses.replace(
+        inventory.profile(table, where),
         row_group_sizes=spread(row_groups),
         footers_read=len(row_groups),
         bucket_bytes=inventory.bars(),

@@ -82,7 +82,8 @@ def _lots(done: Sequence[Done], scratch: str) -> list[_Lot]:
     for index, (group, result) in enumerate(done):
         if not (fit := group.fit):
             continue
-        key = (group.partition.location, fit) if group.may_merge_again else index
+        # In a table with a log, several partitions can share a directory.
+        key = (group.partition.location, *group.partition.spec.items(), fit) if group.may_merge_again else index
         if lot := lots.get(key):
             lot.group = dataclasses.replace(lot.group, inputs=lot.group.inputs + group.inputs)
             lot.names += _names(result, scratch)
