@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from airflow_provider_layout.layout import Layout
 
 __all__ = ["Layout", "LayoutError"]
-__version__ = "0.6.0"
+__version__ = "0.6.1"
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,7 @@
 
 The concurrency contract, for each partition:
 
-1. Journal the intent. Put up the fence, so that whoever lists the directory from now on fails.
+1. Journal the intent. Unless a job may be replacing the directory, put up the fence, so that whoever lists it fails.
 2. Wait out listings under way. Check that no old file has changed and that nobody is writing.
 3. Move the new files in, and check again. The old files are still there to show that nobody overwrote the
    partition first, and an overwrite from now on removes the new files along with them.
@@ -23,6 +23,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from functools import partial
 from typing import TypeVar
 
 from airflow_provider_layout.commit import fences, late
@@ -74,21 +75,22 @@ class Batch:
         """The longest time for which any one of its fences stood."""
         return max((mover.fenced_seconds for mover in self._movers.values()), default=0.0)
 
-    def prepare(self) -> None:
+    def prepare(self, writers: Callable[[], Writers]) -> None:
         """All that can be done with no fence up."""
         self._lease.check()
         self._move(lambda mover: mover.make_places())
         self._change.write(f"{self._number}.intent", Intent(tuple(self._swaps)))
+        self._give_way([swap for swap in self._going() if swap.restores_directory], writers())
         self._move(lambda mover: mover.prepare())
 
-    def commit(self, writers: Writers) -> Iterator[float]:
-        self._fence(0)
+    def commit(self, writers: Callable[[], Writers]) -> Iterator[float]:
+        self._fence(0, writers())
         yield listing_seconds(self._going())
         if any(swap.glob_fences for swap in self._going()):
-            self._fence(1)
+            self._fence(1, writers())
             yield listing_seconds(self._going())
         self.has_moved = True
-        self._step(self._going(), lambda swap: self._enter(swap, writers))
+        self._step(self._going(), partial(self._enter, writers=writers()))
         self._for_all([swap for swap in self._going() if swap.incoming], self._sync)
         self._edit_catalog()
         yield from self._settle(Outcomes(tuple(self._called_off[number] for number in sorted(self._called_off))))
@@ -145,13 +147,17 @@ class Batch:
     def _move(self, step: Callable[[Mover], None]) -> None:
         self._step(self._moving(), lambda swap: step(self._movers[swap.number]))
 
-    def _fence(self, turn: int) -> None:
+    def _give_way(self, swaps: Sequence[Swap], writers: Writers) -> None:
+        self._step(swaps, lambda swap: writers.may_replace(swap.partition))
+
+    def _fence(self, turn: int, writers: Writers) -> None:
         # With no wait between drafting them and putting them up, no other batch's lift deletes the drafts.
         drafts: dict[int, dict[str, str]] = {}
         work, change_id = self._change.work, self._change.id
         names = {swap.number: fences.rounds(swap)[turn] for swap in self._moving()}
         mtime_ns = min(filter(None, (swap.fence_mtime_ns for swap in self._moving())), default=None)
         self._for_all(self._moving(), lambda _: drafts.update(fences.draft(work, change_id, names, mtime_ns)))
+        self._give_way([swap for swap in self._moving() if names[swap.number]], writers)
         self._move(lambda mover: mover.fence(drafts[mover.swap.number]))
         self._for_all(self._moving(), self._sync)
 

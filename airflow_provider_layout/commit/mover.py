@@ -15,6 +15,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from airflow_provider_layout.commit import fences
 from airflow_provider_layout.commit.lease import Lease
 from airflow_provider_layout.commit.workdir import WorkDir
+from airflow_provider_layout.commit.writers import Writers
 from airflow_provider_layout.model.journal import Rename, Swap
 from airflow_provider_layout.model.table import Entry, File, is_within, parent
 from airflow_provider_layout.planning import swaps as rules
@@ -26,6 +27,8 @@ from airflow_provider_layout.stores import Store
 # A listing reads a directory's names and then looks at each file, so it takes longer in a large directory.
 LISTING_SECONDS = 0.1
 _LISTING_SECONDS_PER_FILE = 0.00005
+_OBJECT_DELETE_SECONDS = 2.0
+"""Longer than an object store takes to delete one page of a directory's objects."""
 
 
 def listing_seconds(swaps: Iterable[Swap]) -> float:
@@ -155,6 +158,7 @@ class Mover:
 
     def put_back(self) -> Condition:
         """Undo `move_out`, unless the partition has been replaced since."""
+        self._wait_out_deletes()
         swap, present = self.swap, self.present()
         condition = rules.examine(swap, present)
         if condition in (Condition.REPLACED, Condition.UNCLEAR) and self.backed_up():
@@ -274,12 +278,24 @@ class Mover:
             return True
         if not rules.has_own_files(self.swap, present):
             return False
+        if self._wait_out_deletes() and not rules.has_own_files(self.swap, self.present() or {}):
+            return False
         for names in filter(None, fences.rounds(self.swap)):
             drafts = fences.draft(self._work, self._change_id, {self.swap.number: names}, self.swap.fence_mtime_ns)
             self._lease.check()
             self.fence(drafts[self.swap.number])
             self._store.sync(self.swap.directory)
             wait_out_listings([self.swap])
+        return True
+
+    def _wait_out_deletes(self) -> bool:
+        """If a job may be replacing the directory, until no more of its files go. Returns whether it waited."""
+        if not Writers(self._store, self._work.root).may_replace(self.swap.partition):
+            return False
+        before, now = None, self._files(self.swap.directory) or {}
+        while before is None or before.keys() - now.keys():
+            time.sleep(LISTING_SECONDS if self._store.has_directories else _OBJECT_DELETE_SECONDS)
+            before, now = now, self._files(self.swap.directory) or {}
         return True
 
     def _discard_copies_of(self, files: Sequence[File]) -> None:

@@ -95,9 +95,9 @@ class Pipeline:
         if any(swap.is_whole or swap.unregisters for swap in swaps):
             self._target.current()  # The catalog would apply the edits to a table that has taken this one's name.
         batch = Batch(self._target, self._change, self._lease, next(self._numbers), swaps)
-        batch.prepare()
+        batch.prepare(self._writers)
         if not self._is_stopped:
-            self._open.append(item := _Open(swaps, batch, batch.commit(self._writers())))
+            self._open.append(item := _Open(swaps, batch, batch.commit(self._writers)))
             self._advance(item)
 
     def _advance(self, item: _Open) -> None:

@@ -43,6 +43,14 @@ class Writers:
         found = self.unsettled(entries)
         return found.reason if found and (to_any_file or found.holds_up(partition)) else None
 
+    def may_replace(self, partition: Partition) -> str | None:
+        """Why not even a fence may enter a partition: a job that stages above it may be committing an overwrite.
+
+        Such a job deletes the directory and renames its own to that name. If anything has entered meanwhile, the rename
+        fails on an object store, and elsewhere puts the job's rows in a subdirectory, where Spark does not read them.
+        """
+        return self.objection(partition, ())
+
     def unsettled(self, entries: Iterable[Entry]) -> Unsettled | None:
         return unsettled(entries, self._settle_time, time.time())
 
