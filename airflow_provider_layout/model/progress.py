@@ -5,11 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from airflow_provider_layout.model.codec import decode, encode
-from airflow_provider_layout.model.journal import Swap
 from airflow_provider_layout.model.reports import format_size, plural
-from airflow_provider_layout.model.rewriting import FileGroup
+
+if TYPE_CHECKING:  # Every DAG file imports this module.
+    from airflow_provider_layout.model.journal import Swap
+    from airflow_provider_layout.model.rewriting import FileGroup
 
 TICK = "[layout tick] "
 """Opens a line of a job's output that has a reading for a terminal, or `null` once its step is over."""

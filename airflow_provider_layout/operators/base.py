@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-from collections.abc import Mapping
+import gc
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -190,7 +192,8 @@ class LayoutOperator(RequestOperator):
     def _submit(self, context: Context, order: Order, earlier: dict[str, Any] | None) -> dict[str, Any] | None:
         remember(context, order, None)
         try:
-            outcome = self._run(order)
+            with _collecting_less_garbage():
+                outcome = self._run(order)
         except Exception as error:  # Such as a secrets backend that is down. Its text may hold a credential.
             cause, remedy = f"the task raised {type(error).__name__}", "The task's log has the details."
             remember(context, order, Outcome(error=LayoutError(order.request.subject, cause, remedy)))
@@ -224,6 +227,17 @@ class LayoutOperator(RequestOperator):
         # Nothing is published yet, since Airflow drops the asset events of a task that defers.
         context["ti"].xcom_push(_PAUSED, {"request": order.request.to_dict(), "report": report})
         self.defer(trigger=DateTimeTrigger(datetime.fromisoformat(report["waiting_until"])), method_name="resume")
+
+
+@contextlib.contextmanager
+def _collecting_less_garbage() -> Iterator[None]:
+    """Or a short run's imports make the collector search all of Airflow's objects, which takes a third of a second."""
+    before = gc.get_threshold()
+    gc.set_threshold(max(before[0], 20_000))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 def _parse_conf(conf: Any, subject: str) -> dict[str, str]:
