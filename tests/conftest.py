@@ -64,6 +64,7 @@ def _no_wait_for_listings(request, monkeypatch):
         monkeypatch.setattr("airflow_provider_layout.commit.mover.LISTING_SECONDS", 0)
         # With no waits, batches do not overlap, and the order of a run's steps does not depend on the clock.
         monkeypatch.setattr("airflow_provider_layout.commit.mover._LISTING_SECONDS_PER_FILE", 0)
+        monkeypatch.setattr("airflow_provider_layout.commit.mover._OBJECT_DELETE_SECONDS", 0)
 
 
 @pytest.fixture
