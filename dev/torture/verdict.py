@@ -92,7 +92,7 @@ class Verdict:
             written.ids, write.kind, in_place=write.in_place, succeeded=not written.error, **spans
         )
         if write.cue == "beside" and re.search("Failed to rename s3a://.* dynamic partitions", written.error or ""):
-            self.counts["edges: Dynamic overwrites on S3 that failed, as a fence went up during their commit"] += 1
+            self.counts["edges: Dynamic overwrites on S3 that failed to rename, because of a fence"] += 1
             return
         writer = write.writer.partition(",")[0]
         self.counts[f"writes: {writer}: {'failed in an outage' if written.error else write.kind}"] += 1
