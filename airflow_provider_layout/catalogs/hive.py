@@ -61,9 +61,8 @@ class HiveCatalog(Catalog):
     def table(self, name: str) -> Table:
         parts = self.resolve(name)
         if _is_pattern(parts) or not (record := self._metastore.table(*parts)):
-            remedy = (
-                f"Check the name and {self._metastore.title}, or give a directory as a URI or a path such as ./events."
-            )
+            instead = "give a directory as a URI (the command also takes a path such as ./events)"
+            remedy = f"Check the name and {self._metastore.title}, or {instead}."
             raise OutOfScope(name, "there is no such table", remedy)
         if record["type"] not in TABLE_TYPES:
             raise OutOfScope(name, "it is a view", "Name the table that it reads.")
