@@ -123,3 +123,6 @@ def test_a_restore_does_not_make_the_directory_that_a_job_is_about_to_rename_its
         layout.restore(name, change)
 
     assert job.intruders == set()
+    shutil.rmtree(root / ".spark-staging-1")  # The job has failed, so the backup is still wanted.
+    layout.restore(name, change)
+    assert sorted(row.id for row in spark.table(name).collect()) == [0, 1, 2]
